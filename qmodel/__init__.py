@@ -1,0 +1,1 @@
+"""Learn how a world works by watching it."""

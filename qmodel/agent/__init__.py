@@ -1,0 +1,1 @@
+"""Who acts in a world: a teacher's script, the planner, the explorer."""

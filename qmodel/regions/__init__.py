@@ -1,0 +1,1 @@
+"""The ways to find the regions of one variable."""

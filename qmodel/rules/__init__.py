@@ -1,0 +1,1 @@
+"""Interval rules with deadlines, their search, and the cuts that they call for."""

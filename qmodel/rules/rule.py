@@ -1,0 +1,26 @@
+"""The rule type that every method shares."""
+
+from msgspec import Struct, field
+
+from qmodel.perception.space import Condition, Space
+
+
+class Rule(Struct, frozen=True):
+    """Where all of `conditions` hold, `outcome` holds within `deadline`."""
+
+    conditions: tuple[Condition, ...] = field(name="if")
+    outcome: Condition = field(name="then")
+    deadline: float
+    """In the trace's unit of time. 0 means the same row."""
+    probability: float
+    support: int
+    """The rows where the conditions hold; `probability` is a share of these."""
+    base_rate: float
+    """The share of all rows from which the outcome follows within the same deadline."""
+
+
+class RuleSet(Struct, kw_only=True):
+    """Each variable's regions, and the rules between them, best first."""
+
+    spaces: dict[str, Space]
+    rules: list[Rule]

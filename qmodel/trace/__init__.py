@@ -1,0 +1,1 @@
+"""The Trace type, reading and writing logs, and derived variables."""

@@ -1,0 +1,63 @@
+"""What was measured and what was done, row by row."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from qmodel.arrays import Bools, Floats, Ints
+
+ACTION = "action"
+"""The name under which a rule tests a row's actions."""
+JOIN = " & "
+"""What stands between two actions of one row."""
+
+TimeUnit = Literal["s", "steps"]
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A log in memory. Nothing is learned across the start of an episode."""
+
+    time: Floats
+    """Never decreases within an episode."""
+    variables: dict[str, Floats]
+    """NaN is a missing value. Booleans are 0 and 1, and a category is its place in `categories`."""
+    first: Bools
+    """Where an episode begins; always at row 0."""
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The sorted values of each variable that holds text."""
+    actions: dict[str, Ints] = field(default_factory=dict)
+    """For each action, in order, the rows just before which it was done."""
+    controls: frozenset[str] = frozenset()
+    """The variables that are control signals: a change of their value is an action."""
+    time_unit: TimeUnit = "s"
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @cached_property
+    def episode(self) -> Ints:
+        """Each row's episode, counted from 0."""
+        return np.cumsum(self.first, dtype=np.int32) - 1
+
+    @cached_property
+    def step(self) -> float:
+        """The usual time from one row to the next."""
+        gaps = np.diff(self.time)[~self.first[1:]]
+        gaps = gaps[gaps > 0]
+        return float(np.median(gaps)) if len(gaps) else 1.0
+
+    def rows(self, start: int, stop: int) -> "Trace":
+        """The rows from `start` up to `stop`, as a trace of their own."""
+        first = self.first[start:stop].copy()
+        first[:1] = True
+        done = {a: at[(at >= start) & (at < stop)] - start for a, at in self.actions.items()}
+        return replace(
+            self,
+            time=self.time[start:stop],
+            variables={name: values[start:stop] for name, values in self.variables.items()},
+            first=first,
+            actions={action: at for action, at in done.items() if len(at)},
+        )

@@ -1,0 +1,1 @@
+"""The World contract, and the worlds that keep it."""
