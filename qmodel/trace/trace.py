@@ -33,6 +33,8 @@ class Trace:
     controls: frozenset[str] = frozenset()
     """The variables that are control signals: a change of their value is an action."""
     time_unit: TimeUnit = "s"
+    notes: tuple[str, ...] = ()
+    """One line for each log on how it was read."""
 
     def __len__(self) -> int:
         return len(self.time)
