@@ -15,7 +15,7 @@ class Snapshot:
     """One row of a world. Every snapshot of a world has the same variables."""
 
     time: float
-    """Seconds of the world's own time since the reset; it grows with every step."""
+    """Seconds of the world's own time: 0 at a reset, and growing with every step."""
     values: Mapping[str, Value]
     actions: tuple[str, ...] = ()
     """What was tried just before this row, by anyone."""

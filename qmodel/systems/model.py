@@ -1,0 +1,116 @@
+"""What is learned: a few small state machines, and the regions and rules that they stand on."""
+
+from msgspec import Struct, field
+
+from qmodel.perception.space import Condition, Region
+from qmodel.perception.triples import Sense
+from qmodel.rules.rule import RuleSet
+from qmodel.trace.trace import TimeUnit
+
+FORMAT = 1
+
+
+class Duration(Struct, frozen=True):
+    """How long something took, in the model's unit of time."""
+
+    typical: float
+    """The median."""
+    shortest: float
+    longest: float
+
+
+class Quality(Struct, frozen=True, omit_defaults=True):
+    """A variable's qualitative value in a state."""
+
+    region: Region
+    """Spans several regions of the quantity space where their difference changes nothing."""
+    trend: int = 0
+    """1 increasing, 0 steady, -1 decreasing."""
+    low: float | None = None
+    high: float | None = None
+    """The least and greatest values measured in the state, but for outliers."""
+    rate: float = 0.0
+    """The mean change in a unit of time, where there is a trend."""
+
+
+class State(Struct, kw_only=True):
+    id: str
+    label: str
+    values: dict[str, Quality | None]
+    """None is "don't know"."""
+    hidden: dict[str, int] = {}
+    """The value, from 0, of each of the system's hidden variables."""
+    inferred: bool = False
+    """Never seen: continuity says that it lies between two snapshots."""
+    rows: int = 0
+    visits: int = 0
+    starts: int = 0
+    """The episodes that began here."""
+    duration: Duration | None = None
+    """Of one visit, however it ended."""
+    readings: dict[str, list[tuple[int, int, int]]] = {}
+    """For each variable, (reading in the row before, reading, rows). Tracking uses these."""
+
+
+class Transition(Struct, kw_only=True):
+    source: str = field(name="from")
+    target: str = field(name="to")
+    action: str | None
+    """None: time passes. An action that was seen to change nothing leads back to its source."""
+    count: int
+    probability: float = 1.0
+    """Its share of the transitions from this state by the same action, or by time passing."""
+    duration: Duration | None = None
+    """The time that passed in the source state, for a transition with no action."""
+    when: tuple[Condition, ...] = ()
+    """The tests on other systems' variables that it needs."""
+    anomaly: bool = False
+    """Seen only once."""
+    inferred: bool = False
+
+
+class Hidden(Struct, frozen=True):
+    """A variable that was invented to explain why the same situation has different futures."""
+
+    name: str
+    """What changes it, such as "toggled by push button"."""
+    values: int
+
+
+class Context(Struct, frozen=True):
+    objects: tuple[str, ...] = ()
+    holds: tuple[Condition, ...] = ()
+    """The values of those objects' other properties, which held throughout."""
+
+
+class System(Struct, kw_only=True):
+    name: str
+    variables: list[str]
+    states: list[State]
+    """State ids are unique across a model, parts included."""
+    transitions: list[Transition]
+    context: Context = Context()
+    hidden: list[Hidden] = []
+    parts: list["System"] = []
+    """The processes that push one variable, such as inflow and outflow, each as a machine."""
+    influences: dict[str, dict[str, float]] = {}
+    """In a part: for each of its states, the rate that it adds to the variable that it pushes."""
+
+    @property
+    def actions(self) -> list[str]:
+        return sorted({t.action for t in self.transitions if t.action is not None})
+
+
+class Model(RuleSet, kw_only=True):
+    format: int = FORMAT
+    systems: list[System]
+    senses: dict[str, Sense]
+    """How each variable of a system is perceived."""
+    start: dict[str, str] = {}
+    """For each system, the state in which the trace began."""
+    controls: list[str] = []
+    """The variables whose changes are actions, named "set VARIABLE to REGION"."""
+    rows: int = 0
+    step: float = 1.0
+    """The usual time from one row to the next."""
+    time_unit: TimeUnit = "s"

@@ -1,0 +1,60 @@
+"""model.json: saving a model, and opening one with care."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from qmodel.errors import QModelError
+from qmodel.files import write_atomically
+from qmodel.perception.space import Region
+from qmodel.systems.model import FORMAT, Model, System
+
+MODEL_FILE = "model.json"
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def save_model(model: Model, path: Path | str) -> None:
+    write_atomically(Path(path), msgspec.json.format(msgspec.json.encode(model), indent=1) + b"\n")
+
+
+def load_model(path: Path | str) -> Model:
+    """Open a model.json, or the one in an output folder."""
+    path = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+    try:
+        text = path.read_text("utf-8-sig")
+        if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
+            raise QModelError(
+                f"{path} has format {found}, and this qmodel reads up to {FORMAT}. Upgrade qmodel."
+            )
+        model = msgspec.json.decode(text, type=Model, dec_hook=_region)
+        for system in model.systems:
+            _validate(system, model)
+    except OSError as error:
+        raise QModelError(f"Cannot read the model {path}: {error.strerror}.") from None
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise QModelError(
+            f"{path} is damaged or is not a model ({error}). Make one with `qmodel learn`."
+        ) from None
+    return model
+
+
+def _region(kind: type, data: Any) -> Region:
+    try:
+        return Region.from_json(data)
+    except (AttributeError, KeyError) as error:
+        raise ValueError("not a region") from error
+
+
+def _validate(system: System, model: Model) -> None:
+    """What the types cannot say: that every name refers to something."""
+    ids = {state.id for state in system.states}
+    if not ids or any({t.source, t.target} - ids or t.count < 1 for t in system.transitions):
+        raise ValueError(f"the states and transitions of {system.name!r} do not match")
+    if not model.senses.keys() >= set(system.variables):
+        raise ValueError(f"a variable of {system.name!r} has no quantity space")
+    for part in system.parts:
+        _validate(part, model)
