@@ -1,0 +1,216 @@
+"""Landmarks: the points and bands where a variable comes to rest, again and again."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from qmodel.arrays import Bools, Floats, Ints, changes, runs
+from qmodel.perception.space import Categories, Interval, Space
+from qmodel.regions.naming import band, cover, point
+from qmodel.regions.noise import FEW, SAMPLE, noise, quantum, spread
+from qmodel.trace.trace import Trace
+
+BINS = 200
+CONTRAST = 4
+"""How much fuller than its surroundings a bin must be."""
+SHARE = 0.02
+"""The least share of the rows at a landmark; a quarter of it at a limit."""
+MOST_CODES = 64
+
+
+def dwell_space(trace: Trace, name: str) -> Space:
+    """The variable's landmarks and the intervals around them, or its categories."""
+    if name in trace.categories:
+        return tuple(Categories((value,), value) for value in trace.categories[name])
+    return cover(landmarks(trace.variables[name], trace.first))
+
+
+def landmarks(values: Floats, first: Bools) -> list[Interval]:
+    """Where a numeric variable dwells, from low to high."""
+    known = np.isfinite(values)
+    if not known.all():
+        values, first = values[known], changes(np.cumsum(first)[known])
+    levels = codes(values)
+    if levels is not None:
+        return [point(float(level)) for level in levels]
+    return _Occupancy(values.astype(float, copy=False), first).landmarks()
+
+
+def codes(values: Floats) -> Floats | None:
+    """The values of a variable that has only a few, or that leaps among some dozens."""
+    if len(np.unique(spread(values))) > MOST_CODES:
+        return None
+    visited = values[changes(values) & np.isfinite(values)]
+    levels = np.unique(visited)
+    if len(levels) <= FEW:
+        return levels
+    if len(levels) > MOST_CODES or len(visited) < 3 * len(levels):
+        return None
+    leap = np.median(np.abs(np.diff(np.searchsorted(levels, visited[:SAMPLE]))))
+    gaps = np.diff(levels)
+    regular = len(levels) <= 2 * FEW or np.median(gaps) < 1.01 * gaps.min()
+    return levels if regular and leap >= max(2, len(levels) / 6) else None
+
+
+@dataclass(frozen=True)
+class _Peak:
+    """A stretch of the histogram that stands out."""
+
+    region: Interval
+    width: float
+    """As a share of the range."""
+    share: float
+    stays: int
+    """The separate visits on which the variable stayed, and did not just pass."""
+    limit: bool
+
+
+class _Occupancy:
+    """A variable's histogram, and the peaks in it."""
+
+    def __init__(self, values: Floats, first: Bools) -> None:
+        self.values, self.first = values, first
+        self.sigma, self.quantum = noise(values, first), quantum(values)
+        low, high = np.quantile(spread(values), [0.001, 0.999], method="nearest")
+        self.low, self.high = (low, high) if low < high else (values.min(), values.max())
+        self.range = self.high - self.low
+        self.smoothing = min(9, max(1, int((60 * self.sigma / self.range) ** 2)))
+        self.smooth = _mean(values - self.low, self.smoothing)
+        self.bin = max(self.range / BINS, self.sigma / self.smoothing**0.5 / 2)
+        if self.quantum > self.bin / 4:  # Else some bins would hold one more level than others.
+            self.bin = math.ceil(self.bin / self.quantum - 1e-3) * self.quantum
+        self.size = int(self.range / self.bin + 0.4871) + 1
+        places = np.floor(self.smooth / self.bin + 0.4871)
+        self.places: Ints = np.clip(places, -1, self.size).astype(np.int16)
+        self.counts = np.bincount(self.places + 1, minlength=self.size + 2)[1:-1]
+        reach = max(12, self.size // 4)
+        padded = np.pad(self.counts.astype(float), reach, constant_values=np.inf)
+        around = np.sort(sliding_window_view(padded, 2 * reach + 1))
+        rank = (0.35 * np.isfinite(around).sum(1)).astype(int)
+        self.background = around[np.arange(self.size), rank]
+        # A sample-and-hold signal stands still for this long without resting.
+        self.hold = float(np.median(runs(changes(values[:200_000]))[1]))
+
+    def landmarks(self) -> list[Interval]:
+        peaks = [peak for stretch in self._stretches() if (peak := self._peak(*stretch))]
+        stops = sum(min(peak.stays, 2) for peak in peaks)
+        found = [p.region for p in peaks if _is_landmark(p, stops - min(p.stays, 2))]
+        if len(found) == 1 and self.range < 9 * self.sigma:
+            return []  # Noise about one level.
+        return _apart(found)
+
+    def _stretches(self) -> list[tuple[int, int]]:
+        """The first and last bin of each peak. Peaks that all but touch are one."""
+        least = np.maximum(CONTRAST * self.background + 2, 0.6 * len(self.values) / BINS)
+        full = np.flatnonzero(self.counts > least)
+        gap = max(2, 1.2 * self.sigma / self.bin) if self.size > 20 else 1
+        groups = np.split(full, np.flatnonzero(np.diff(full) > gap) + 1)
+        least_rows = SHARE / 4 * len(self.values)
+        stretches = [(g[0], g[-1]) for g in groups if self.counts[g].sum() >= least_rows]
+        rest = self.counts.copy()
+        for start, stop in stretches:
+            rest[start : stop + 1] = 0
+
+        def stands_out(start: int, stop: int) -> bool:
+            # At the turning point of a swing, flanks three times as wide hold as many rows.
+            reach = min(3 * (stop - start + 1), self.size // 8 + 1)
+            flanks = rest[max(start - reach, 0) : stop + reach + 1].sum()
+            return bool(self.counts[start : stop + 1].sum() > 1.5 * flanks)
+
+        return [stretch for stretch in stretches if stands_out(*stretch)]
+
+    def _peak(self, start: int, stop: int) -> _Peak | None:
+        inside = (self.places >= start) & (self.places <= stop)
+        held = spread(self.values[inside])
+        levels, counts = np.unique(held, return_counts=True)
+        mode = float(levels[counts.argmax()])
+        exact = self.values == mode
+        passing = float(self.background[start : stop + 1].sum())
+        lingering = self._stays(inside & ~exact, start, stop, passing)[1]
+        if not self.sigma and counts.max() > len(held) / 3 and lingering < 0.1 * inside.sum():
+            region, inside, passing = point(mode), exact, passing / (stop - start + 1)
+            width = self.quantum if self.bin <= 1.5 * self.quantum else 0.0
+        else:
+            region = self._band(held, mode if counts.max() > len(held) / 3 else None)
+            width = (stop - start + 1) * self.bin
+            if width > max(0.15 * self.range, 10 * self.sigma, 7 * self.quantum):
+                return None
+        stays, rows = self._stays(inside, start, stop, passing)
+        margin = self.bin + 2 * self.sigma
+        limit = region.low <= self.low + margin or region.high >= self.high - margin
+        if not stays and inside.mean() > 0.2:  # A home between settings that last as long.
+            lengths = runs(changes(inside))[1][int(not inside[0]) :: 2]
+            stays, rows = int(np.sum(lengths >= 3)), int(lengths[lengths >= 3].sum())
+        return _Peak(region, width / self.range, rows / len(inside), stays, bool(limit))
+
+    def _stays(self, inside: Bools, start: int, stop: int, passing: float) -> tuple[int, int]:
+        """How many visits stayed, and for how many rows. A visit ends by going well away."""
+        margin = max(1, self.size // 25)
+        near = (self.places >= start - margin) & (self.places <= stop + margin)
+        begins, lengths = runs(changes(near) | self.first)
+        visits = np.count_nonzero(near[begins])
+        begins_inside, lengths = runs(changes(inside) | self.first)
+        long = inside[begins_inside] & (lengths >= max(4, 2.2 * self.hold))
+        visit = np.searchsorted(begins, begins_inside[long], "right")
+        rows = np.bincount(visit, lengths[long])
+        stayed = rows[rows > 3 * passing / max(visits, 1)]
+        return len(stayed), int(stayed.sum())
+
+    def _band(self, held: Floats, mode: float | None) -> Interval:
+        """The band around a peak's values, with room for their noise."""
+        low, centre, high = np.quantile(held, [0.002, 0.5, 0.998], method="nearest")
+        if self.sigma:
+            low, high = np.quantile(held, [0.05, 0.95]) + np.array([-1.5, 1.5]) * self.sigma
+        # Beyond a limit there is only more noise.
+        room = 2 * self.sigma + self.bin
+        if low - room <= self.low:
+            low = min(low, self.low) - room
+        if high + room >= self.high:
+            high = max(high, self.high) + room
+        low, high = self._between_values(low, -1), self._between_values(high, 1)
+        return band(low, high, float(centre) if mode is None else mode)
+
+    def _between_values(self, edge: float, side: int) -> float:
+        """The edge moved outwards, to where no rounding can carry a value across it."""
+        levels = np.unique(side * spread(self.values))
+        slack = 1e-3 * self.quantum
+        place = int(np.searchsorted(levels, side * edge + slack))
+        inner = levels[place - 1] if place else side * edge
+        if side * edge - inner > self.quantum:
+            return float(edge + side * 0.4871 * self.quantum)
+        return float(side * (inner + self.quantum / 2))
+
+
+def _is_landmark(peak: _Peak, other_stops: int) -> bool:
+    """Whether the variable stayed here more often than stopping anywhere would explain."""
+    if peak.limit:
+        return peak.share >= (0.1 if peak.stays < 2 else SHARE / 4)
+    if peak.stays < 3:
+        return peak.share >= 0.25
+    expected = other_stops * peak.width
+    chance = peak.stays * math.log(expected + 1e-9) - math.lgamma(peak.stays + 1)
+    return peak.share >= SHARE and chance < math.log(0.002)
+
+
+def _apart(regions: list[Interval]) -> list[Interval]:
+    """Bands that overlap, cut back to meet halfway."""
+    for place in range(1, len(regions)):
+        below, above = regions[place - 1], regions[place]
+        if below.high >= above.low:
+            middle = min(max((below.high + above.low) / 2, below.low), above.high)
+            if below.low == below.high or above.low == above.high:
+                middle = below.low if below.low == below.high else above.low
+            owned = below.low == middle
+            regions[place - 1] = replace(below, high=middle, high_closed=owned)
+            regions[place] = replace(above, low=middle, low_closed=not owned)
+    return regions
+
+
+def _mean(values: Floats, rows: int) -> Floats:
+    """The centred running mean."""
+    if rows == 1:
+        return values
+    padded = np.pad(values, (rows // 2, (rows - 1) // 2), "edge")
+    return np.convolve(padded, np.full(rows, 1 / rows), "valid")
