@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from copy import copy
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -79,8 +79,7 @@ class CompressibleDistribution:
 
     def clusters(self, threshold: float = 0.05) -> list[Entry]:
         """What remains once all neighbours of a like height are merged. The stream may go on."""
-        rest, total = copy(self), sum(self._counts)
-        vars(rest).update({name: copy(part) for name, part in vars(self).items()})
+        rest, total = deepcopy(self), sum(self._counts)
         while total and rest._scores[at := rest._cheapest()] / total < threshold:
             rest._merge(at)
         return rest.entries

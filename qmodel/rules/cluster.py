@@ -1,0 +1,39 @@
+"""The cluster method: regions are the clusters in each variable's distribution."""
+
+from dataclasses import replace
+
+from qmodel.arrays import Bools, Floats
+from qmodel.perception.space import Interval, Space
+from qmodel.regions.compressible import CompressibleDistribution
+from qmodel.regions.naming import number, point
+from qmodel.rules.published import PUBLISHED, Parameters
+from qmodel.rules.published_search import Choice, category_space, ranked, specialise
+from qmodel.rules.related import related
+from qmodel.rules.rule import RuleSet
+from qmodel.trace.trace import Trace
+
+
+def cluster_rules(trace: Trace, parameters: Parameters = PUBLISHED) -> RuleSet:
+    """Each variable's clusters, and every generation of the rules that predict them."""
+
+    def clusters(name: str, values: Floats) -> Space:
+        if name in trace.categories:
+            return category_space(trace, name, values, parameters.entries)
+        distribution = CompressibleDistribution(parameters.entries)
+        distribution.extend(values)
+        return tuple(_named(region) for region, _ in distribution.clusters(parameters.compression))
+
+    def choice(name: str, outcome: Bools) -> Choice:
+        return Choice.of(trace, name, clusters(name, trace.variables[name][outcome]))
+
+    causes = related(trace, parameters)
+    spaces = {name: clusters(name, values) for name, values in trace.variables.items()}
+    rules = specialise(trace, spaces, causes, choice, parameters)
+    return RuleSet(spaces=spaces, rules=ranked(rules))
+
+
+def _named(region: Interval) -> Interval:
+    if region.dwell:
+        return point(region.low)
+    low, high = (number(end, (region.high - region.low) / 1000) for end in (region.low, region.high))
+    return replace(region, name=f"from {low} up to {high}")

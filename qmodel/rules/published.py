@@ -1,0 +1,45 @@
+"""The parameters of the two methods of Słowiński and Guerin."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from qmodel.errors import QModelError
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The published values, but for `support`, which the paper does not give."""
+
+    deadline: float = 0.11
+    """ϑ: how soon an effect must follow, in the trace's unit of time."""
+    gain: float = 0.05
+    """θ: the least rise in probability that relates two variables, or earns a rule a test."""
+    support: int = 20
+    """ω: the fewest rows on which a rule may rest."""
+    entries: int = 64
+    """The size of a compressible distribution, and so the most regions of a variable."""
+    compression: float = 0.05
+    """t: neighbours merge while their heights differ by less than this share of the samples."""
+    landmark_gain: float = 0.2
+    """θE: how much likelier a bin must become for its ends to be landmarks."""
+    narrowing_gain: float = 0.25
+    """θG: the least information gain, in bits, for which a test is narrowed."""
+
+    def __post_init__(self) -> None:
+        self._require("deadline", "a time of 0 or more", lambda value: 0 <= value < math.inf)
+        self._require("support", "a whole number of 1 or more", lambda value: value >= 1, int)
+        self._require("entries", "a whole number from 3 to 1024", range(3, 1025).__contains__, int)
+        for name in ("gain", "compression", "landmark_gain", "narrowing_gain"):
+            self._require(name, "above 0 and at most 1", lambda value: 0 < value <= 1)
+
+    def _require(self, name: str, what: str, valid: Any, kind: Any = (int, float)) -> None:
+        value = getattr(self, name)
+        if not (isinstance(value, kind) and valid(value)):
+            raise QModelError(
+                f"The parameter {name} must be {what}, not {value!r}. "
+                f"Its default is {getattr(Parameters, name)}."
+            )
+
+
+PUBLISHED = Parameters()
