@@ -1,0 +1,101 @@
+"""The client's end of the wire: numbered requests, sent again until they are answered."""
+
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import zmq
+
+from qmodel.errors import QModelError
+from qmodel.worlds import wire
+
+RESEND = 0.25
+"""Seconds to wait for an answer before asking again."""
+
+
+class Keys(NamedTuple):
+    """CURVE certificates, as `zmq.auth.create_certificates` writes them."""
+
+    client: Path
+    """Our own `.key_secret` file."""
+    server: Path
+    """The add-on's public `.key` file."""
+
+
+class Link:
+    """Gives up after `patience` seconds of silence, or as soon as `check_alive` raises."""
+
+    def __init__(
+        self,
+        address: str,
+        patience: float,
+        keys: Keys | None = None,
+        check_alive: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._address, self._patience, self._check_alive = address, patience, check_alive
+        self._header: wire.Message = {"protocol": wire.PROTOCOL, "client": secrets.token_hex(8)}
+        self._number = 0
+        self._unanswered = False
+        self._socket = socket = zmq.Context.instance().socket(zmq.DEALER)
+        socket.linger = socket.sndtimeo = 0
+        socket.rcvtimeo = int(RESEND * 1000)
+        socket.maxmsgsize = wire.MAX_MESSAGE
+        try:
+            if not address.startswith("tcp://"):
+                raise ValueError("an address looks like tcp://127.0.0.1:5555")
+            if keys:
+                socket.curve_publickey, socket.curve_secretkey = wire.key_pair(keys.client)
+                socket.curve_serverkey = wire.public_key(keys.server)
+            socket.connect(address)
+        except (zmq.ZMQError, ValueError, OSError) as error:
+            socket.close()
+            raise QModelError(f"Cannot connect to {address}: {error}.") from None
+
+    def ask(self, op: str, **fields: Any) -> wire.Message:
+        if self._socket.closed:
+            raise QModelError("This world is closed.")
+        if self._unanswered:
+            # Blender may have taken that step, and to go on would drop its snapshot.
+            raise QModelError("An earlier request to Blender was never answered. Run it again.")
+        request = self._request(op, fields)
+        self._unanswered = True
+        reply = self._exchange(request)
+        self._unanswered = False
+        if reply.get("protocol") != wire.PROTOCOL:
+            raise QModelError(wire.other_protocol(wire.PROTOCOL, reply.get("protocol")))
+        if "error" in reply:
+            raise QModelError("".join(filter(str.isprintable, str(reply["error"]))))
+        self._header["run"] = reply.get("run")
+        return reply
+
+    def _request(self, op: str, fields: wire.Message) -> list[bytes]:
+        self._number += 1
+        return [b"", wire.encode({**self._header, "n": self._number, "op": op, **fields})]
+
+    def _exchange(self, request: list[bytes]) -> wire.Message:
+        # Silence is counted in waits, so a suspended laptop does not use up our patience.
+        for _ in range(max(1, round(self._patience / RESEND))):
+            with suppress(zmq.Again):
+                self._socket.send_multipart(request)
+            resend_at = time.monotonic() + RESEND
+            with suppress(zmq.Again):
+                while time.monotonic() < resend_at:
+                    reply = wire.decode(self._socket.recv_multipart()[-1])
+                    if reply.get("n") == self._number or reply.get("protocol") != wire.PROTOCOL:
+                        return reply
+            self._check_alive()
+        if "run" in self._header:
+            cure = "It has frozen or was closed; start it and run again."
+        else:
+            cure = "Check that the add-on is serving there, and that both ends have the same keys."
+        raise QModelError(f"Blender at {self._address} was silent for {self._patience:g} s. {cure}")
+
+    def close(self) -> None:
+        """Say goodbye, without waiting for an answer, so that the next client is let in."""
+        if not self._socket.closed:
+            with suppress(zmq.Again):
+                self._socket.send_multipart(self._request("bye", {}))
+            self._socket.close(linger=100)

@@ -1,0 +1,1 @@
+"""One folder a scenario, and the parts that they share."""

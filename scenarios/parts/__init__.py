@@ -1,0 +1,1 @@
+"""Pieces of scenes, for scene.py scripts to put together."""
