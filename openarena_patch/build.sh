@@ -25,7 +25,7 @@ apt-get -q -c apt/conf --error-on=any update
 apt-get -q -c apt/conf source openarena
 
 cd openarena-*/
-patch -p1 --fuzz=0 < "$here/statelog.patch"
+patch --quiet -p1 --fuzz=0 < "$here/statelog.patch"
 cp "$here/cg_statelog.c" code/cgame/
 
 # The engine looks for the module under its own name for this processor.

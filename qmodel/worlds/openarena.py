@@ -1,5 +1,7 @@
 """The game OpenArena as a World: press and release keys, one frame a step."""
 
+from typing import Annotated
+
 import msgspec
 
 from qmodel.errors import QModelError
@@ -9,11 +11,12 @@ from qmodel.worlds.world import Snapshot, World
 KEYS = ("forward", "back", "left", "right", "jump", "crouch", "fire")
 """In the order of their bits in cg_statelog.c."""
 _SETTLING_FRAMES = 90
+_Place = Annotated[float, msgspec.Meta(ge=-65536, le=65536)]  # the bounds of every map
 
 
 class _Options(msgspec.Struct, forbid_unknown_fields=True):
     map: str = "oa_thor"
-    start: tuple[float, float, float, float] = (2447, -512, -39, 0)
+    start: tuple[_Place, _Place, _Place, _Place] = (2447, -512, -39, 0)
     """x, y, z and yaw. The game pushes the player about 115 units on from here."""
 
 
@@ -37,7 +40,7 @@ class OpenArenaWorld(World):
         if self._options.map != _Options().map and "start" not in options:
             raise QModelError(
                 f"Say where to begin on {self._options.map!r}: start = [x, y, z, yaw].\n"
-                "The game's console command \\viewpos prints these for the eyes, 26 above z."
+                "The game's console command \\viewpos prints them for where you stand."
             )
         self._game: LockStep | None = None
 

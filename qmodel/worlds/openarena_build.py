@@ -52,13 +52,13 @@ def _build(patch: Path, module: Path) -> None:
             ["sh", patch.absolute() / "build.sh"],
             cwd=scratch,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             errors="replace",
         )
         if build.returncode:
-            (log := module.with_name("build.log")).write_text(build.stdout + build.stderr)
-            cause = (build.stdout + build.stderr).strip().rpartition("\n")[2]
+            (log := module.with_name("build.log")).write_text(build.stdout)
+            cause = build.stdout.strip().rpartition("\n")[2]
             raise QModelError(
                 f"The OpenArena mod did not build: {cause}\n"
                 f"The build needs your apt mirror, and what `make openarena` installs. See {log}."

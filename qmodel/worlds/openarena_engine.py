@@ -105,12 +105,12 @@ class LockStep:
         os.mkfifo(home / "rows")
         os.mkfifo(home / "keys")
         # Opened so, neither waits for the game, and writing to a dead game raises nothing.
-        self._rows = os.open(home / "rows", os.O_RDONLY | os.O_NONBLOCK)
-        stack.callback(os.close, self._rows)
-        self._keys = os.open(home / "keys", os.O_RDWR)
-        stack.callback(os.close, self._keys)
+        self.rows = os.open(home / "rows", os.O_RDONLY | os.O_NONBLOCK)
+        stack.callback(os.close, self.rows)
+        self.keys = os.open(home / "keys", os.O_RDWR)
+        stack.callback(os.close, self.keys)
         self._poll = select.poll()
-        self._poll.register(self._rows, select.POLLIN)
+        self._poll.register(self.rows, select.POLLIN)
         self.child = Child("OpenArena", command, env={**_NO_SCREEN, "STATELOG_AGENT": str(home)})
         stack.callback(self.child.close)
         self.columns = self._receive(LOADING_SECONDS).decode().split()[0].split(",")
@@ -118,16 +118,16 @@ class LockStep:
 
     def frame(self, keys: int, command: str = "") -> bytes:
         """Run a console command, hold the keys whose bits are set, and give the next row."""
-        os.write(self._keys, f"{keys} {command}\n".encode() if command else b"%d\n" % keys)
+        os.write(self.keys, f"{keys} {command}\n".encode() if command else b"%d\n" % keys)
         return self._receive(FRAME_SECONDS)
 
     def _receive(self, seconds: float) -> bytes:
         """The game's next write, which a pipe keeps whole."""
         for _ in range(round(seconds * 10)):
             if self._poll.poll(100):
-                if written := os.read(self._rows, select.PIPE_BUF):
+                if written := os.read(self.rows, select.PIPE_BUF):
                     return written
-                self._poll.unregister(self._rows)  # It is ending: wait to learn how.
+                self._poll.unregister(self.rows)  # It is ending: wait to learn how.
             self.child.check()
         self.child.close()
         raise QModelError(f"OpenArena was silent for {seconds:g} s, and was ended. Run it again.")
