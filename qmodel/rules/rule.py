@@ -3,6 +3,8 @@
 from msgspec import Struct, field
 
 from qmodel.perception.space import Condition, Space
+from qmodel.trace.derived import derive
+from qmodel.trace.trace import Trace
 
 
 class Rule(Struct, frozen=True):
@@ -24,3 +26,9 @@ class RuleSet(Struct, kw_only=True):
 
     spaces: dict[str, Space]
     rules: list[Rule]
+    derived: dict[str, str] = {}
+    """The definitions of the variables that are not the log's own, each after those it uses."""
+
+    def extend(self, trace: Trace) -> Trace:
+        """The trace with the derived variables, on which every rule can be counted."""
+        return derive(trace, self.derived)

@@ -1,0 +1,96 @@
+"""Whether a rule deserves to be told, and how much."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qmodel.arrays import Bools, changes
+from qmodel.rules.evidence import entropy, evidence, information
+from qmodel.rules.outcome import LIKELY_ANYWAY, Draft
+
+RELIABLE = 0.92
+FEWEST_OCCASIONS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    draft: Draft
+    vouched: bool = False
+    """Another test than counting has shown that the rule is no accident."""
+
+    @cached_property
+    def probability(self) -> float:
+        draft = self.draft
+        return np.count_nonzero(draft.rows & draft.met) / max(np.count_nonzero(draft.rows), 1)
+
+    @cached_property
+    def occasions(self) -> int:
+        """The separate times that the rule came true."""
+        draft = self.draft
+        occasions = draft.outcome.occasion[draft.rows & draft.met & draft.question.rows]
+        return int(np.count_nonzero(changes(occasions)))
+
+    @cached_property
+    def evidence(self) -> float:
+        """In nats, beyond what the outcome's own variable tells."""
+        draft, family = self.draft, self.draft.outcome.test.column.family
+        among = draft.question.rows
+        own = [test for test in draft.tests if test.column.family & family]
+        for test in own if len(own) < len(draft.tests) else []:
+            among = among & test.holds()
+        if not among.any():
+            return 0.0
+        cause, effect = draft.rows[among], draft.met[among]
+        rarer = min(np.count_nonzero(cause), np.count_nonzero(effect)) / len(cause)
+        # However long an occasion lasts, it is one coincidence.
+        most = self.occasions * (2.5 - np.log(max(rarer, 1e-12)))
+        return min(evidence(cause, effect), float(most))
+
+    @cached_property
+    def causal(self) -> bool:
+        """Whether the rule tells what brings the outcome on, not only what goes with it."""
+        draft, outcome = self.draft, self.draft.outcome
+        if self.vouched:
+            return True
+        if not draft.deadline:
+            acts = any(test.column.control or test.cuts for test in draft.tests)
+            began = np.count_nonzero(draft.rows & changes(draft.rows) & outcome.onsets)
+            return acts and began > 0.3 * np.count_nonzero(draft.rows & changes(draft.rows))
+        cause, effect = draft.rows[~outcome.holds], draft.met[~outcome.holds]
+        return evidence(cause, effect) > 5 and np.mean(effect[cause]) >= self.probability / 2
+
+    @cached_property
+    def explains(self) -> float:
+        """The share of the doubt about the outcome that the rule removes."""
+        among: Bools = self.draft.question.rows
+        cause, effect = self.draft.rows[among], self.draft.met[among]
+        share = information(cause, effect) / max(entropy(int(effect.sum()), len(effect)), 1e-9)
+        if self.draft.question.trigger or self.draft.pulse:
+            onsets = np.count_nonzero(self.draft.outcome.onsets)
+            share = max(share, self.occasions / max(onsets, 1) * float(1 - effect.mean()))
+        return min(share, 1.0)
+
+    @cached_property
+    def worth(self) -> float:
+        sure = 1.0 if self.vouched else self.evidence / (self.evidence + 15)
+        draft = self.draft
+        plain = draft.plainness * (0.6 if draft.outcome.test.column.control else 1)
+        if any(test.column.control for test in draft.tests):
+            plain *= 1.5
+        return round(float(self.explains**0.5 * sure * self.probability**2 * plain), 6)
+
+    def stands(self, bar: float) -> bool:
+        """Whether it beats its base rate by a margin that matters, and by `bar` nats."""
+        if not self.draft.rows.any():
+            return False
+        chance, base = self.probability, float(np.mean(self.draft.met))
+        if base > LIKELY_ANYWAY:
+            return False
+        if chance >= 0.6:
+            useful = 1 - chance <= 0.55 * (1 - base)
+        else:
+            useful = chance >= max(0.25, 4 * base)
+        if self.vouched or not useful:
+            return useful
+        return self.occasions >= FEWEST_OCCASIONS and self.evidence >= bar

@@ -1,0 +1,180 @@
+"""From all findings to one short page, and the cuts that it calls for."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from qmodel.perception.space import Interval
+from qmodel.rules.columns import Column, Test, includes, overlap
+from qmodel.rules.finding import RELIABLE, Finding
+from qmodel.rules.outcome import Draft, Outcome, Question
+from qmodel.rules.polish import bounded, fit_deadline, with_region
+
+MOST_CUTS = 4
+"""For one variable; half as many for one that has three landmarks."""
+
+
+class Shortlist:
+    """Takes findings in order of worth, and skips those that add nothing."""
+
+    def __init__(self, bar: float) -> None:
+        self.bar = bar
+        self.findings: list[Finding] = []
+        self.cuts: dict[Column, set[float]] = {}
+
+    def fill(self, findings: list[Finding], most: int) -> None:
+        waiting = _unimplied(_reliable_where_possible(findings))
+        told: Counter[object] = Counter()
+
+        def priority(finding: Finding) -> float:
+            test = finding.draft.outcome.test
+            repeats = 0.93 ** told[test.column.family] * 0.75 ** told[test]
+            return finding.worth * repeats * (1.0 if finding.causal else 0.6)
+
+        while waiting and len(self.findings) < most:
+            waiting.remove(best := max(waiting, key=priority))
+            finding = self._with_shared_cuts(best)
+            if finding and not any(_repeats(finding, other) for other in self.findings):
+                self.findings.append(finding)
+                outcome = finding.draft.outcome.test
+                told.update([outcome, outcome.column.family])
+                for test in (*finding.draft.tests, outcome):
+                    self.cuts.setdefault(test.column, set()).update(test.cuts)
+        self.findings = _unimplied(self.findings)
+        self.findings.sort(key=lambda finding: not finding.causal)
+
+    def _with_shared_cuts(self, finding: Finding) -> Finding | None:
+        """The finding on the cuts made so far, unless it has good reason for one of its own."""
+        draft = finding.draft
+        for place in range(-1, len(draft.tests)):
+            for cut in _test(draft, place).cuts:
+                column = _test(draft, place).column
+                made = self.cuts.get(column, set())
+                known = sorted(made | (column.edges - {-np.inf, np.inf}))
+                if cut in made or not known:
+                    continue
+                beside = np.searchsorted(known, cut)
+                options = [
+                    _moved(draft, place, cut, to) for to in known[max(beside - 1, 0) : beside + 1]
+                ]
+                moved = max(options, key=lambda option: round(option.score / option.plainness, 6))
+                room = len(made) < MOST_CUTS // (2 if len(column.landmarks) > 2 else 1)
+                loss = 1 - moved.score / moved.plainness / max(draft.score / draft.plainness, 1e-9)
+                second = not column.landmarks and len(made) < 2 and loss > 0.3
+                if not (room and loss > 0.1 and (second or _sharp(draft, place, cut))):
+                    draft = moved
+        if draft is finding.draft:
+            return finding
+        changed = Finding(draft, finding.vouched)
+        keeps = changed.probability >= min(RELIABLE, finding.probability - 0.03)
+        return changed if keeps and changed.stands(self.bar) else None
+
+
+def _test(draft: Draft, place: int) -> Test:
+    return draft.outcome.test if place < 0 else draft.tests[place]
+
+
+def _moved(draft: Draft, place: int, cut: float, to: float) -> Draft:
+    test = _test(draft, place)
+    assert isinstance(test.region, Interval)
+    low = cut == test.region.low
+    options = [bounded(test, low, to)]
+    if to in test.column.edges:  # The whole landmark is in, or out.
+        marks = test.column.landmarks
+        starts, ends = (any(getattr(m, end) == to for m in marks) for end in ("low", "high"))
+        sides = [True] * starts + [False] * ends
+        options = [
+            replace(options[0], low_closed=under)
+            if low
+            else replace(options[0], high_closed=not under)
+            for under in sides
+        ]
+    if place < 0:
+        outcomes = [Outcome(draft.outcome.trace, Test(test.column, r)) for r in options]
+        drafts = [replace(draft, question=Question(o, draft.question.trigger)) for o in outcomes]
+    else:
+        drafts = [with_region(draft, place, region) for region in options]
+    return max(map(fit_deadline, drafts), key=lambda option: round(option.score, 6))
+
+
+def _sharp(draft: Draft, place: int, cut: float) -> bool:
+    """Whether the outcome's chance steps at the cut, and does not merely slope through it."""
+    if place < 0:
+        return False
+    test = draft.tests[place]
+    assert isinstance(test.region, Interval)
+    low = cut == test.region.low
+    opened = with_region(draft, place, bounded(test, low, -np.inf if low else np.inf))
+    rows = opened.rows & draft.question.rows
+    distance, met = (test.column.values[rows] - cut) * (1 if low else -1), draft.met[rows]
+    inside = distance > 0
+    near = max(8, min(inside.sum(), (~inside).sum()) // 10)
+    if min(inside.sum(), (~inside).sum()) < near:
+        return False
+    shares = []
+    for side in (inside, ~inside):
+        away = np.abs(distance[side])
+        shares.append(met[side][away <= 1.000001 * np.partition(away, near - 1)[near - 1]].mean())
+    return bool(shares[0] - shares[1] > 0.5 * (met[inside].mean() - met[~inside].mean()))
+
+
+def _reliable_where_possible(findings: list[Finding]) -> list[Finding]:
+    """An unsure rule stays only if no sure one explains its variable half as well."""
+    best: dict[Column, float] = {}
+    for finding in findings:
+        if finding.probability >= RELIABLE:
+            column = finding.draft.outcome.test.column
+            best[column] = max(best.get(column, 0), finding.explains)
+    return [
+        finding
+        for finding in findings
+        if finding.probability >= RELIABLE
+        or finding.vouched
+        or finding.explains > 2 * best.get(finding.draft.outcome.test.column, 0)
+    ]
+
+
+def _unimplied(findings: list[Finding]) -> list[Finding]:
+    return [f for f in findings if not any(_implies(g, f) and not _implies(f, g) for g in findings)]
+
+
+def _implies(simple: Finding, other: Finding) -> bool:
+    """Whether one rule asks no more than another and promises no less."""
+    a, b = simple.draft, other.draft
+    return (
+        _within(a.outcome.test, b.outcome.test)
+        and a.deadline <= b.deadline * (1 + 1e-6)
+        and simple.probability >= min(other.probability - 0.05, RELIABLE)
+        and all(any(_within(narrow, wide) for narrow in b.tests) for wide in a.tests)
+    )
+
+
+def _within(narrow: Test, wide: Test) -> bool:
+    return narrow.column.name == wide.column.name and includes(wide.region, narrow.region)
+
+
+def _meet(a: Test, b: Test) -> bool:
+    return a.column is b.column and overlap(a.region, b.region) is not None
+
+
+def _repeats(new: Finding, old: Finding) -> bool:
+    """Whether a finding tells again what an earlier one told, in other words or backwards."""
+    a, b = new.draft, old.draft
+    if _meet(a.outcome.test, b.outcome.test):
+        if _implies(old, new):
+            return True
+        both = np.count_nonzero(a.rows & b.rows)
+        if both > 0.7 * np.count_nonzero(a.rows | b.rows):
+            return True
+        later = a.deadline >= b.deadline or any(test.column.synthesised for test in a.tests)
+        same = {test.column for test in a.tests} == {test.column for test in b.tests}
+        return (later or same) and both > 0.8 * np.count_nonzero(a.rows)
+    family = b.outcome.test.column.family
+    backwards = any(_meet(a.outcome.test, test) for test in b.tests) and any(
+        _meet(test, b.outcome.test) for test in a.tests
+    )
+    echo = b.outcome.test.column.rate and not new.causal and len(b.tests) == 1
+    if echo and a.outcome.test.column is b.tests[0].column:
+        return any(test.column.family == family and test.column.rate for test in a.tests)
+    return backwards and (not new.causal or not a.deadline)
