@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from qmodel.errors import QModelError
 
 # A spreadsheet runs a cell that begins with one of these. An apostrophe before it makes it text.
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _ROWS_AT_ONCE = 65_536
 
 
@@ -60,17 +60,12 @@ def write_atomically(path: str | Path, data: str | bytes) -> None:
 
 
 def text_cell(text: str) -> str:
-    """A CSV cell that a spreadsheet shows as text. `unguarded` undoes its apostrophe."""
-    if text.lstrip("' ").startswith(_FORMULA):
+    """A CSV cell that a spreadsheet shows as text."""
+    if text.lstrip(" ").startswith(FORMULA):
         text = "'" + text
     if text != text.strip() or any(mark in text for mark in ',;"\t\r\n'):
         return '"' + text.replace('"', '""') + '"'
     return text
-
-
-def unguarded(text: str) -> str:
-    """A cell's text without the apostrophe that kept a spreadsheet from running it."""
-    return text[1:] if text.startswith("'") and text.lstrip("' ").startswith(_FORMULA) else text
 
 
 def _cells(values: NDArray[Any] | Sequence[str]) -> Iterable[str]:

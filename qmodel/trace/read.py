@@ -1,67 +1,69 @@
 """From logs to a Trace."""
 
+import os
 from collections.abc import Collection
-from fnmatch import fnmatchcase
-from typing import Any
+from dataclasses import replace
 
-import duckdb
-import numpy as np
+from qmodel.errors import QModelError
+from qmodel.trace.join import join
+from qmodel.trace.options import LogOptions
+from qmodel.trace.roles import Wanted, to_trace
+from qmodel.trace.sources import open_table
+from qmodel.trace.table import quoted, some
+from qmodel.trace.trace import Trace
 
-from qmodel.arrays import changes
-from qmodel.trace.options import LogOptions, Names
-from qmodel.trace.trace import JOIN, Trace
-
-
-def _named(patterns: Names, names: list[str]) -> list[str]:
-    patterns = patterns.split(",") if isinstance(patterns, str) else patterns
-    return [n for n in names if any(n == p.strip() or fnmatchcase(n, p.strip()) for p in patterns)]
+__all__ = ["LogOptions", "read_log"]
 
 
 def read_log(
-    sources: Any,
-    options: LogOptions = LogOptions(),  # noqa: B008
+    sources: object,
+    options: LogOptions = LogOptions(),  # noqa: B008 - frozen
     *,
     keep: Collection[str] = (),
     categorical: Collection[str] = (),
 ) -> Trace:
-    """Read a path, a frame, a dict of arrays or a Trace."""
-    if isinstance(sources, list | tuple):
-        (sources,) = sources
-    if isinstance(sources, Trace):
-        return sources
-    if isinstance(sources, dict):
-        table = {n: np.asarray(v) for n, v in sources.items()}
-    else:
-        found = duckdb.read_csv(str(sources), auto_type_candidates=["DOUBLE", "TIMESTAMP"])
-        table = {n.strip(): v for n, v in found.fetchnumpy().items()}
-    names = list(table)
-    size = len(table[names[0]])
-    clock = options.time or next((n for n in names if "time" in n.lower()), None)
-    time = table.pop(clock) if clock else np.arange(size, dtype=float)
-    if time.dtype.kind == "M":
-        time = (time - time[0]) / np.timedelta64(1, "s")
-    elif time[0] > 1e14:
-        time = (time - time[0]) / 1e6
-    first = changes(table.pop(options.episode or "episode", np.zeros(size)))
-    acting = _named(options.actions, names) + _named("action,action.*", names)
-    variables, categories, actions = {}, {}, {}
-    for name, values in table.items():
-        if name in _named(options.ignore, names):
-            continue
-        if options.only and name not in acting + _named(options.only, names):
-            continue
-        if values.dtype.kind not in "OU":
-            numbers = np.ma.filled(values.astype(float), np.nan)
-            variables[name] = np.where(np.isfinite(numbers), numbers, np.nan)
-            continue
-        labels, codes = np.unique(np.ma.filled(values, "").astype(str), return_inverse=True)
-        if name in acting:
-            for action in sorted({a for label in labels for a in label.split(JOIN) if a}):
-                has = np.array([action in label.split(JOIN) for label in labels])
-                actions[action] = np.flatnonzero(has[codes])
-        else:
-            variables[name], categories[name] = codes.astype(float), tuple(map(str, labels))
-    controls = frozenset(acting) & set(variables)
-    return Trace(
-        time.astype(float), variables, first, categories, actions, controls, "s" if clock else "steps"
-    )
+    """Read a path, a pandas or polars frame, a dict of arrays or a Trace, or a list of these.
+
+    Each source begins a new episode, and a Trace is taken as it is. To follow a log with a model,
+    name the model's variables in `keep`: they must be there, and stay even if they look like
+    row numbers or clocks. Those in `categorical` are read as text even if they look like numbers.
+    """
+    several = list(sources) if isinstance(sources, list | tuple) else [sources]
+    if not several:
+        raise QModelError("There is no log to read. Give at least one.")
+    wanted = Wanted(keep, categorical, {})
+    traces, labels, headings = [], [], []
+    for place, source in enumerate(several, 1):
+        label = f"log {place}" if len(several) > 1 else "log"
+        if isinstance(source, str | os.PathLike):
+            label = os.fsdecode(source)
+            label = label if label.isprintable() else repr(label)
+        try:
+            if isinstance(source, Trace):
+                trace = source
+            else:
+                with open_table(source, options) as table:
+                    trace = to_trace(table, options, wanted)
+                    headings += [column.heading for column in table.columns]
+                trace = replace(trace, notes=(f"{label}: {trace.notes[0]}",))
+        except QModelError as error:
+            raise QModelError(f"{label}: {error}") from error
+        traces.append(trace)
+        labels.append(label)
+    for (option, pattern), unmatched in wanted.unmatched.items():
+        if unmatched:
+            columns = some(list(dict.fromkeys(headings)))
+            raise QModelError(f"--{option}: no column matches {quoted(pattern)}. Try {columns}.")
+    trace = join(traces, labels)
+    if lacking := [name for name in keep if name not in trace.variables]:
+        raise QModelError(
+            f"The log lacks {some(lacking)}, which the model needs.\n"
+            f"Give a log like the one it was learned from. This has {some(list(trace.variables))}."
+        )
+    if not trace.variables:
+        raise QModelError(
+            f"There is no variable to learn from. Name the variables with --only.\n{trace.notes[0]}"
+            if trace.notes
+            else "The trace has no variable to learn from."
+        )
+    return trace

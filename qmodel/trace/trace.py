@@ -35,6 +35,8 @@ class Trace:
     time_unit: TimeUnit = "s"
     notes: tuple[str, ...] = ()
     """One line for each log on how it was read."""
+    units: dict[str, str] = field(default_factory=dict)
+    """The units that the log gave, which are no part of a variable's name."""
 
     def __len__(self) -> int:
         return len(self.time)

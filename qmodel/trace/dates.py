@@ -1,0 +1,110 @@
+"""Dates and times of day, as seconds from the earliest."""
+
+import re
+from datetime import date
+
+import numpy as np
+
+from qmodel.arrays import Floats, Ints
+from qmodel.errors import QModelError
+from qmodel.trace.table import Cells, Column, Table, fault, literal, quoted
+
+_DAY = 86_400
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
+_DATE = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|\d+ days?"
+    rf"|\d\d?[-/. ]+{_MONTH}[-/, ]+(?:\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}}"
+)
+_TIME = r"(\d+):([0-5]\d)(?::([0-5]\d|60))?(?:[.,:](\d+))? ?([ap]m)?"
+_ZONE = r"(?: ?(?:z|utc|gmt))?(?: ?([-+])(\d\d):?(\d\d)?)?"
+MOMENT = rf"(?i)({_DATE})?[t ,_:-]*?(?:{_TIME}{_ZONE})?"
+"""A date, a time of day, or both. `_PARTS` names its groups."""
+_PARTS = ["date", "h", "m", "s", "fraction", "half", "sign", "zone_h", "zone_m"]
+_ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
+
+
+def has_date(text: str) -> bool:
+    return bool(re.match(_DATE, text, re.IGNORECASE))
+
+
+def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Floats:
+    """Each cell's moment, or NaN. Whole nanoseconds are kept until the origin is subtracted."""
+    if order not in (None, *_ORDERS):
+        raise QModelError(f"--dates takes {', '.join(_ORDERS)}.")
+    db = cells.db
+
+    def part(name: str) -> str:
+        return f"coalesce(try_cast(p.{name} as bigint), 0)"
+
+    hour = f"if(p.half = '', {part('h')}, {part('h')} % 12 + 12 * (lower(p.half) = 'pm')::int)"
+    zone = f"if(p.sign = '-', -60, 60) * (60 * {part('zone_h')} + {part('zone_m')})"
+    # 12:34.5 is minutes and seconds, as a spreadsheet shows a short time.
+    whole = (
+        f"if(p.s = '' and p.fraction != '', 60 * {part('h')} + {part('m')}, "
+        f"3600 * {hour} + 60 * {part('m')} + {part('s')}) - {zone}"
+    )
+    db.execute(
+        f"create or replace table moments as select line, p.date as cell, {whole} as whole, "
+        "rpad(p.fraction, 9, '0')::integer as nanos, p.date != '' or p.h != '' as known from ("
+        f"select line, regexp_extract(cell, {literal(f'^(?:{MOMENT})$')}, {_PARTS}) as p "
+        f"from ({cells.source}))"
+    )
+    parts = Cells(db, "from moments")
+    dates, codes = parts.coded()
+    known = parts.fetch("known")
+    time = parts.fetch("whole")
+    if any(dates):
+        known &= np.array([bool(text) for text in dates])[codes]
+        time += _DAY * _days(column, dates, codes, table, order)[codes]
+    else:
+        steps = np.diff(time[known], prepend=time[known][:1])
+        if time.max() < _DAY and (midnights := np.round(steps / (1.5 * _DAY)).astype(int)).any():
+            time[known] -= _DAY * np.cumsum(midnights)
+            table.notes.append("the time of day passes midnight")
+    time -= time[known].min()
+    nanos = time * 1e9 + parts.fetch("nanos")
+    return np.where(known, (nanos - nanos[known].min()) / 1e9, np.nan)
+
+
+def _day(text: str, order: str) -> int | None:
+    """The number of the day, if the text is a date in this order."""
+    numbers = re.findall(r"\d+", text)
+    if len(numbers) < 2:
+        return int(numbers[0]) if numbers else 0
+    if month := re.search(_MONTH, text.lower()):
+        numbers.insert(1, str(_MONTHS.index(month[0][:3]) + 1))
+        order = "dmy"
+    elif len(numbers[0]) == 4:
+        order = "ymd"
+    part = dict(zip(order, map(int, numbers), strict=True))
+    try:
+        return date(part["y"] + 2000 * (part["y"] < 100), part["m"], part["d"]).toordinal()
+    except ValueError:
+        return None
+
+
+def _days(column: Column, dates: list[str], codes: Ints, table: Table, order: str | None) -> Ints:
+    """The day of each date, in the one order that fits them all."""
+    example = max(dates)
+    orders = [order] if order else ["day-first", "month-first"]
+    if not order and re.fullmatch(r"\d\d-\d\d-\d\d", example):
+        orders.append("year-first")
+    readings = {name: [_day(text, _ORDERS[name]) for text in dates] for name in orders}
+    fitting = {name: np.array(days) for name, days in readings.items() if None not in days}
+    if not fitting:
+        best = min(readings.values(), key=lambda days: days.count(None))
+        row = int(np.argmax(np.array([day is None for day in best])[codes]))
+        cause = f"{quoted(dates[codes[row]])} is not a date like the others"
+        raise fault(column, table.lines[row], cause, "Mend it, or check --dates")
+    name, days = next(iter(fitting.items()))
+    dated = np.array([bool(text) for text in dates])
+    # The order is of no account where it changes no interval. No country writes 12.31.2024.
+    if "." not in example and any(np.ptp((days - other)[dated]) for other in fitting.values()):
+        row = int(np.argmax(dated[codes]))
+        cause = f"{quoted(dates[codes[row]])} may have the day or the month first"
+        raise fault(column, table.lines[row], cause, "Say --dates " + " or --dates ".join(fitting))
+    if re.match(r"\d\d?[-/.]\d", example):
+        alike = len(fitting) > 1 and "." not in example
+        table.notes.append("day or month first gives the same times" if alike else f"dates {name}")
+    return days

@@ -1,0 +1,191 @@
+"""CSV and its kin: which rows are data, and which name belongs to which column."""
+
+import csv
+import re
+from pathlib import Path
+from statistics import median_high
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from qmodel.errors import QModelError
+from qmodel.trace.header import Rows, body, find_header, find_units
+from qmodel.trace.options import LogOptions
+from qmodel.trace.spelling import tidy
+from qmodel.trace.table import Cells, Column, Table, check_size, counted, literal, quoted
+from qmodel.trace.values import has_decimal_commas
+
+# In order of preference: a comma may be a decimal mark, and a space a part of a date.
+_SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
+_HEAD = 400
+_QUOTED = re.compile(r'"[^"]*"')
+
+
+def read_delimited(db: DuckDBPyConnection, path: Path, head: str, options: LogOptions) -> Table:
+    """Read a UTF-8 file that begins with the text `head`."""
+    lines = _QUOTED.sub("q", head[: _offset(head)]).replace("'", "").split("\n")[:_HEAD]
+    separator = _separator(lines, options.separator)
+    room = max(line.count(separator) for line in lines) + 1
+    check_size(0, room - 1)
+    # Two spare columns show a row that is too long. A cell that a short row lacks is null.
+    places = [f"c{at}" for at in range(room + 2)]
+    db.execute(
+        "create table log as select row_number() over () as line, * "
+        f"from read_csv({literal(str(path))}, auto_detect = false, hive_partitioning = false, "
+        f"columns = {dict.fromkeys(places, 'varchar')}, delim = {literal(separator)}, "
+        """quote = '"', escape = '"', nullstr = e'\\n\\n', allow_quoted_nulls = false, """
+        "null_padding = true, strict_mode = false, parallel = false, buffer_size = 4194304)"
+    )
+    rows: Rows = {}
+    for line, *cells in db.execute(f"from log limit {min(_HEAD, 50 + 20_000 // room)}").fetchall():
+        if any(row := [tidy(cell) for cell in cells if cell is not None]):
+            rows[line] = row
+    if not rows:
+        raise QModelError("Its first rows are empty. Give a log that begins with a header.")
+    notes = [f"{_SEPARATORS.get(separator, quoted(separator))}-separated"]
+    header = _header(rows, options.header)
+    units = find_units(rows, header) if header else []
+    start = max([header, *units]) + 1
+    data = {line: row for line, row in rows.items() if line >= start}
+    if not data:
+        raise QModelError("It has a header and no rows. Give a log with a row for each snapshot.")
+    if not header:
+        notes.append("no header")
+    elif header != min(rows):
+        notes.append(f"header in row {header}")
+    if units:
+        notes.append(f"units in row {units[0]}")
+
+    width = median_high(map(len, body(data)))
+    names = rows[header] if header else [""] * width
+    _drop_rows(db, places, names, start, notes)
+    if names[0] == "#" and len(names) == width + 1:
+        names = names[1:]
+    names = [re.sub(r"^#\s+", "", names[0]), *names[1:]]
+    row_names = len(names) == width - 1 and _has_row_names(db, data, width)
+    if row_names:
+        notes.append("left out the row names")
+    used = places[row_names : row_names + len(names)]
+    _check_widths(db, places, row_names + len(names), _is_ended(path), notes)
+    if len(names) == 1 and any(mark in names[0] for mark in "\t;|") and not options.separator:
+        raise QModelError("Its rows differ in their separators. Name the right one: --separator.")
+
+    below = [cell.strip("()[]-") for cell in rows[units[0]]] if units else []
+    columns = [
+        Column(name, Cells(db, f"select line, coalesce({place}, '') as cell from log"), unit)
+        for name, place, unit in zip(names, used, below + [""] * len(names), strict=False)
+        if name or _first(db, f"trim({place}) != ''")
+    ]
+    comma = has_decimal_commas([cell for row in body(data) for cell in row], separator, options)
+    numbers = np.asarray(db.execute("select line::integer as line from log").fetchnumpy()["line"])
+    return Table(columns, numbers, notes + ["decimal commas"] * comma, comma)
+
+
+def _offset(head: str) -> int:
+    """Where the first rows end."""
+    return sum(len(line) + 1 for line in head.split("\n", _HEAD)[:_HEAD])
+
+
+def _separator(lines: list[str], option: str | None) -> str:
+    if option:
+        by_name = {name: mark for mark, name in _SEPARATORS.items()} | {"\\t": "\t"}
+        if len(mark := by_name.get(option, option)) != 1 or mark in '"\r\n\0':
+            raise QModelError("--separator takes one character, or the word tab or space.")
+        return mark
+    # A title and a last line cut short would mislead the sniffer, so it sees the rows between.
+    whole = [line for line in lines[:-1] or lines if line.strip(" ")]
+    sample = "\n".join(whole[len(whole) // 2 :][-40:])
+    sniffer = csv.Sniffer()
+    sniffer.preferred = [mark for mark in "\t;|," if mark in sample] or [" "]
+    try:
+        return sniffer.sniff(sample.replace('"', ""), "".join(sniffer.preferred)).delimiter
+    except csv.Error:
+        return ","
+
+
+def _header(rows: Rows, option: str | None) -> int:
+    if option is None:
+        return find_header(rows)
+    if not str(option).isdecimal() or int(option) not in (0, *rows):
+        raise QModelError(f"--header takes 0, or a row from 1 to {max(rows)} that is not blank.")
+    return int(option)
+
+
+def _first(db: DuckDBPyConnection, condition: str) -> int:
+    """The first row where a condition holds, or 0."""
+    return int(db.execute(f"select min(line) from log where {condition}").fetchall()[0][0] or 0)
+
+
+def _blank(places: list[str]) -> str:
+    # Trimming is slow, so most rows are settled by their first character.
+    cells = f"trim(concat({', '.join(places)}), ' \t\xa0\x1a')"
+    first = f"coalesce({places[0]}, '')"
+    return f"case when {first} >= '!' and {first} < '~' then false else {cells} = '' end"
+
+
+def _drop_rows(
+    db: DuckDBPyConnection, places: list[str], names: list[str], start: int, notes: list[str]
+) -> None:
+    db.execute(f"delete from log where line < {start}")
+    dropped = {"blank row": _blank(places)}
+    if len(names) > 1:
+        dropped["comment"] = "c1 is null and (starts_with(c0, '#') or starts_with(c0, '```'))"
+        same = f"trim(c0, ' \ufeff') = {literal(names[0])} and trim(c1) = {literal(names[1])}"
+        quick = f"contains(c0, {literal(names[0])}) and contains(c1, {literal(names[1])})"
+        dropped["repeated header"] = f"case when {quick} then {same} end" if any(names) else "false"
+    for what, condition in dropped.items():
+        [(count,)] = db.execute(f"delete from log where {condition}").fetchall()
+        if count:
+            notes.append(f"skipped {counted(count, what)}")
+
+
+def _has_row_names(db: DuckDBPyConnection, data: Rows, width: int) -> bool:
+    """Whether it is R's layout, in which each row starts with a name of its own."""
+    if not any(row[-1] for row in data.values() if len(row) == width):
+        return False
+    if any(re.fullmatch(r"-?\d*\.\d+", row[0]) for row in data.values()):
+        return False
+    query = f"select count(distinct c0) = count(*) from log where c{width - 1} is not null"
+    return bool(db.execute(query).fetchall()[0][0])
+
+
+def _is_ended(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, 2)
+        return file.read() == b"\n"
+
+
+def _check_widths(
+    db: DuckDBPyConnection, places: list[str], width: int, ended: bool, notes: list[str]
+) -> None:
+    """Refuse a row that is too long, tell of short ones, and drop a last row cut short."""
+    if line := _first(db, f"c{width} is not null and not {_blank(places[width:])}"):
+        raise QModelError(
+            f"Row {line} has more cells than the header's {width}.\n"
+            "Quote the cells that hold a separator, or say --separator or --header."
+        )
+    end = places[width - 1]
+    [(last, rows, short)] = db.execute(
+        f"select max(line), count(*), count(*) - count({end}) from log"
+    ).fetchall()
+    if rows > 1:
+        [(cell,)] = db.execute(f"select {end} from log where line = {last}").fetchall()
+        if (cell is None and (short == 1 or not ended)) or (
+            not ended and _is_cut(db, end, tidy(cell), last)
+        ):
+            db.execute(f"delete from log where line = {last}")
+            notes.append(f"left out the last row, {last}, which is cut short")
+            short -= cell is None
+    if short:
+        line = _first(db, f"{end} is null")
+        notes.append(f"{counted(short, 'short row')} (first: {line}) ending in missing values")
+
+
+def _is_cut(db: DuckDBPyConnection, place: str, cell: str, line: int) -> bool:
+    """Whether the file's last cell is unlike any other, and the mere beginning of a value."""
+    if re.fullmatch(r"-?\d+([.,]\d*)?", cell):
+        return False
+    if _first(db, f"line < {line} and trim({place}) = {literal(cell)}"):
+        return False
+    begun = f"line < {line} and starts_with(trim({place}), {literal(cell)})"
+    return bool(re.fullmatch(r"[-+]|-?[\d.,]+[eE][-+]?", cell) or _first(db, begun))

@@ -1,0 +1,177 @@
+"""From a file, a frame or a dict of arrays to a Table."""
+
+import gzip
+import io
+import json
+import shutil
+import tempfile
+import zlib
+from codecs import getincrementaldecoder
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from qmodel.errors import QModelError
+from qmodel.trace.delimited import read_delimited
+from qmodel.trace.nested import read_json_lines, read_parquet
+from qmodel.trace.options import LogOptions
+from qmodel.trace.table import Cells, Column, Table, check_size
+
+# Given more candidates, a detector takes short Western European files for other scripts.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_EVIDENCE = 1 << 27
+_BLOCK = 1 << 20
+_MAX_BYTES = 10 << 30
+
+
+@contextmanager
+def open_table(source: object, options: LogOptions) -> Iterator[Table]:
+    """The source's columns, which can be read until the block ends."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="qmodel-") as folder:
+            # Past this much memory DuckDB keeps the cells in the folder, leaving room to learn.
+            config: dict[str, Any] = {"temp_directory": folder, "memory_limit": "1500MB"}
+            config |= {"autoinstall_known_extensions": False, "threads": 2}
+            with duckdb.connect(config=config) as db:
+                db.execute("set enable_progress_bar = false")
+                if isinstance(source, str | PathLike):
+                    yield _read_file(db, Path(source), Path(folder) / "log", options)
+                else:
+                    yield _read_frame(db, source)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise QModelError("Its gzip data is damaged. Unpack what is left with zcat.") from error
+    except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        raise QModelError(
+            f"Reading it failed: {str(error).splitlines()[0]}.\n"
+            "Check that the temporary folder has room, or name another in TMPDIR."
+        ) from error
+    except duckdb.Error as error:
+        reason = str(error).splitlines()[0][:200]
+        raise QModelError(f"It is damaged, or is not a table: {reason!r}.") from error
+
+
+def _read_file(db: DuckDBPyConnection, path: Path, copy: Path, options: LogOptions) -> Table:
+    """DuckDB gets a plain copy, so it never takes a name for a glob or a URL, a pipe can be read,
+    and a log that is still being written holds still."""
+    try:
+        file = path.open("rb")
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise QModelError(f"{reason}. Give the path of a log file.") from error
+    with file:
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        if stream.peek(4).startswith(b"PAR1"):
+            with copy.open("wb") as plain:
+                shutil.copyfileobj(stream, plain)
+            return read_parquet(db, copy)
+        encoding = _copy_text(stream, copy, options.encoding)
+    with copy.open(encoding="utf-8") as text:
+        head = text.read(2 * _BLOCK)
+    start = head.lstrip()[:100]
+    if not start:
+        raise QModelError("It is empty. Give a log with a header and a row for each snapshot.")
+    if "".join(start.split()).startswith(("[{", "<?xml", "<!DOCTYPE", "<html")):
+        raise QModelError("It is a document. Export it as CSV, Parquet or JSON Lines.")
+    is_json = start.startswith("{")
+    table = read_json_lines(db, copy) if is_json else read_delimited(db, copy, head, options)
+    copy.unlink()
+    if not encoding.lower().startswith("utf-8"):
+        table.notes.insert(1, encoding)
+    return table
+
+
+def _copy_text(stream: io.BufferedIOBase, copy: Path, encoding: str | None) -> str:
+    """Copy the text as UTF-8 with plain line ends, and return the encoding that it had."""
+    import chardet
+
+    head = stream.read(_EVIDENCE)
+    encoding = (
+        encoding
+        or (chardet.detect(head, max_bytes=_EVIDENCE, include_encodings=_ENCODINGS)["encoding"])
+    )
+    if encoding is None:
+        raise QModelError(
+            "It is a binary file. Export it as CSV, Parquet or JSON Lines.\n"
+            "If it is text, name its encoding with --encoding."
+        )
+    starts = range(0, len(head), _BLOCK)
+    blocks = chain(
+        (head[at : at + _BLOCK] for at in starts), iter(lambda: stream.read(_BLOCK), b"")
+    )
+    lines, last = 0, b"\n"
+    try:
+        "".encode(encoding)
+        decoder = io.IncrementalNewlineDecoder(getincrementaldecoder(encoding)(), translate=True)
+        with copy.open("wb") as plain:
+            for block in blocks:
+                data = decoder.decode(block).replace("\0", "").encode()
+                ends = np.frombuffer(last + data, np.uint8) == ord("\n")
+                # DuckDB skips an empty line, but counts a blank one as the user does.
+                if (ends[1:] & ends[:-1]).any():
+                    data = (last + data).replace(b"\n\n", b"\n \n").replace(b"\n\n", b"\n \n")[1:]
+                lines, last = lines + np.count_nonzero(ends[1:]), data[-1:] or last
+                check_size(lines - 1, 1)
+                plain.write(data)
+                if plain.tell() > _MAX_BYTES:
+                    raise QModelError("It has more than 10 GB of text. Use a part of it.")
+            # Half a character at the very end is dropped, but not a carriage return.
+            plain.write(b"\n" * (decoder.getstate()[1] & 1))
+    except (LookupError, UnicodeError) as error:
+        raise QModelError(
+            f"It cannot be read as {encoding!r} past row {lines}. Name its encoding with --encoding."
+        ) from error
+    return encoding
+
+
+def _series(frame: Any) -> list[tuple[Any, Any]]:
+    """The named columns of a dict, or of a pandas or polars frame, known by their methods."""
+    if isinstance(frame, Mapping):
+        return list(frame.items())
+    if hasattr(type(frame), "collect"):
+        frame = frame.collect()
+    if hasattr(type(frame), "get_columns"):
+        return [(series.name, series) for series in frame.get_columns()]
+    if not hasattr(type(frame), "itertuples"):
+        raise QModelError("It is no log. Give a path, a data frame or a dict of arrays.")
+    index = [(name, frame.index.get_level_values(i)) for i, name in enumerate(frame.index.names)]
+    return [
+        ("index" if name is None else name, level)
+        for name, level in index
+        if (name is not None or level.dtype.kind in "mM") and name not in frame.columns
+    ] + list(frame.items())
+
+
+def _read_frame(db: DuckDBPyConnection, frame: object) -> Table:
+    columns: list[Column] = []
+    size = 0
+    for key, series in _series(frame):
+        name = ".".join(map(str, key)) if isinstance(key, tuple) else str(key)
+        mixed = isinstance(series, list | tuple) and not all(map(np.isreal, series[:1]))
+        values = series.to_numpy() if hasattr(series, "to_numpy") else series
+        values = np.fromiter(values, object) if mixed else np.asanyarray(values)
+        if values.ndim != 1 or (columns and len(values) != size):
+            raise QModelError(f"Column {name!r} does not have one value for each row. Mend it.")
+        size = len(values)
+        check_size(size, len(columns) + 1)
+        if values.dtype.kind in "biuf":
+            columns.append(Column(name, values))
+        elif values.dtype.kind == "m":
+            columns.append(Column(name, values / np.timedelta64(1, "s"), unit="s"))
+        else:
+            texts = (values if values.dtype.kind == "O" else values.astype(str)).tolist()
+            table = f"column{len(columns)}"
+            # One JSON text, since DuckDB would import pandas to take an array.
+            db.execute(
+                f"create table {table} as select unnest(range(1, {size} + 1)) as line, "
+                """unnest(from_json(?, '["varchar"]')) as cell""",
+                [json.dumps(texts, default=str)],
+            )
+            columns.append(Column(name, Cells(db, f"from {table}").mapped("coalesce(cell, '')")))
+    return Table(columns, np.arange(1, size + 1), [])
