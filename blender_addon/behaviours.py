@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import numpy as np
 from mathutils import Vector
 
 from .actions import Action
@@ -94,11 +93,12 @@ class Emitter(Behaviour):
         if self._due > 1 - 1e-6:
             self._due -= 1
             if self._waiting and now - self._waiting[0][1] >= self.SETTLE:
-                body = group.members[self._waiting.popleft()[0]]
-                body.set_solid(True)
-                body.release()
-        heights = self.stage.vision.positions[group][:, 2]
-        for member in np.flatnonzero(heights < group.floor).tolist():
+                member, _ = self._waiting.popleft()
+                group.in_play[member] = True
+                group.members[member].set_solid(True)
+                group.members[member].release()
+        lost = group.in_play & (self.stage.vision.positions[group][:, 2] < group.floor)
+        for member in lost.nonzero()[0].tolist():
             body = group.members[member]
             if body.solid:
                 body.hold()
@@ -108,7 +108,7 @@ class Emitter(Behaviour):
                 aside = [self.stage.random.uniform(-self._spread, self._spread) for _ in "xy"]
                 body.place(self.prop.item.matrix_world.translation + Vector((*aside, 0)))
                 self._waiting.append((member, now))
-                heights[member] = np.inf  # It is ours: no other emitter may take it.
+                group.in_play[member] = False
 
 
 class Actor(Behaviour):

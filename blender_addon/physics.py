@@ -9,6 +9,7 @@ from qmodel.errors import QModelError
 
 LAP = 250
 """The most frames that the cache grows to before the timeline starts over."""
+_POSE = ("location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle", "scale")
 
 
 class Physics:
@@ -33,7 +34,7 @@ class Physics:
 
     def restart(self) -> None:
         """Go to the first frame. The next step builds a new Bullet world from the poses there."""
-        self._outdate_cache()
+        self._world.time_scale = self._world.time_scale  # Or the stale cache would be replayed.
         self._frame = self._first
         self.scene.frame_set(self._frame)
 
@@ -49,17 +50,13 @@ class Physics:
         self._frame += 1
         self.scene.frame_set(self._frame, subframe=1e-6 * max(self._frame, 1))
 
-    def _outdate_cache(self) -> None:
-        self._world.time_scale = self._world.time_scale
-
 
 class Body:
     """A rigid body, and how to put it back as it was found."""
 
     def __init__(self, item: Any) -> None:
         self.item, self._rigid = item, item.rigid_body
-        self._pose = item.location.copy(), item.rotation_euler.copy()
-        self._rest = item.rotation_quaternion.copy(), item.scale.copy()
+        self._pose = {part: tuple(getattr(item, part)) for part in _POSE}
         self._layers = tuple(self._rigid.collision_collections)
         self._was_held = self.held = self._rigid.kinematic
         self._could_sleep = self._rigid.use_deactivation
@@ -99,5 +96,5 @@ class Body:
         self.set_solid(True)
         self._rigid.kinematic = self.held = self._was_held
         self._rigid.use_deactivation = may_sleep and self._could_sleep
-        self.item.location, self.item.rotation_euler = self._pose
-        self.item.rotation_quaternion, self.item.scale = self._rest
+        for part, value in self._pose.items():
+            setattr(self.item, part, value)

@@ -4,6 +4,8 @@ import re
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
+
 from qmodel.errors import QModelError
 from qmodel.perception.space import Value
 
@@ -92,6 +94,12 @@ class Group(Thing):
         self.members = members
         self.floor = self.setting("floor", -10.0)
         """The height below which a member is lost, and an emitter may use it again."""
+        self.in_play = np.ones(len(members), bool)
+        """False for the members that wait in an emitter."""
+
+    def restore(self) -> None:
+        super().restore()
+        self.in_play[:] = True
 
 
 class Cast:

@@ -146,7 +146,9 @@ class Vision:
     def _counter(self, group: Group, container: Prop | None) -> Callable[[], Value]:
         """Counts the members in play, or those of them in the container's box."""
         if container is None:
-            return lambda: float(np.count_nonzero(self.positions[group][:, 2] > group.floor))
+            return lambda: float(
+                np.sum(group.in_play & (self.positions[group][:, 2] > group.floor))
+            )
         key, shape = f"{group.name} in {container.name}", container.shape
         # A member must get clear of the box to leave the count, or one at the edge would flicker.
         leeway = max((max(body.item.dimensions) for body in group.members), default=0) / 2
@@ -154,7 +156,7 @@ class Vision:
         def count() -> Value:
             limits = self._memory.get(key, 0) * leeway
             self._memory[key] = inside = shape.outside(self.positions[group]) < limits
-            return float(np.count_nonzero(inside))
+            return float(np.count_nonzero(inside & group.in_play))
 
         return count
 

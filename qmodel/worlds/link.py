@@ -39,7 +39,8 @@ class Link:
         self._header: wire.Message = {"protocol": wire.PROTOCOL, "client": secrets.token_hex(8)}
         self._number = 0
         self._unanswered = False
-        self._socket = socket = zmq.Context.instance().socket(zmq.DEALER)
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket = socket
         socket.linger = socket.sndtimeo = 0
         socket.rcvtimeo = int(RESEND * 1000)
         socket.maxmsgsize = wire.MAX_MESSAGE

@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from qmodel.errors import QModelError
 from qmodel.perception.space import Value
@@ -54,7 +54,7 @@ def field(message: Message, name: str, kind: type[T]) -> T:
     value: Any = message.get(name)
     if type(value) is not kind and not (kind is float and type(value) is int):
         raise QModelError(f"The message needs {name!r}, of type {kind.__name__}.")
-    return value  # type: ignore[no-any-return]
+    return cast(T, value)
 
 
 def other_protocol(client: object, server: object) -> str:

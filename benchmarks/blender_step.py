@@ -1,0 +1,99 @@
+"""A live step in Blender against a bare `frame_set`, and the cost of a step late in a long run.
+
+Both sides play the same seeded frames several times, and each frame counts at its quickest, so
+other work on the machine does not tilt the ratio.
+"""
+
+import resource
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import bpy
+import numpy as np
+
+from benchmarks.measure import table
+from blender_addon.headless import open_scene
+from blender_addon.stage import Stage
+from qmodel.bundled import bundled
+from qmodel.perception.space import Interval
+from qmodel.perception.triples import Sense
+from qmodel.worlds.blender import BlenderWorld
+from qmodel.worlds.world import World
+
+FILLING, FRAMES, REPEATS = 110, 120, 7
+SENSES = {
+    "tap.on": Sense((Interval.point(0), Interval.point(1))),
+    "water.count": Sense(
+        (Interval(high=1), Interval(1, 55, True), Interval(55, low_closed=True)), 5, 1, 2, 1
+    ),
+}
+
+
+def scene(name: str) -> Path:
+    return bundled("scenarios") / name / "scene.py"
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def fill(world: World, overflowing: bool) -> None:
+    world.reset(0)
+    for frame in range(FILLING):
+        world.step(["push tap"] if frame == 0 or (frame == 90 and not overflowing) else [])
+
+
+def bare_frames(stage: Stage) -> list[float]:
+    """The time in `frame_set` alone, while the rest of the add-on keeps the tap running."""
+    times: list[float] = []
+    frame_set = stage.physics.step
+    stage.physics.step = lambda: times.append(seconds(frame_set))
+    for _ in range(FRAMES):
+        stage.step()
+    del stage.physics.step
+    return times
+
+
+def full_sink(stage: Stage, world: World, overflowing: bool) -> list[str]:
+    bare, live = [], []
+    for _ in range(REPEATS):
+        fill(stage, overflowing)
+        bare.append(bare_frames(stage))
+        fill(world, overflowing)
+        live.append([seconds(world.step) for _ in range(FRAMES)])
+    bare_ms, live_ms = (np.min(times, axis=0).mean() * 1000 for times in (bare, live))
+    name = "overflowing" if overflowing else "standing"
+    return [name, f"{bare_ms:.2f}", f"{live_ms:.2f}", f"{live_ms / bare_ms:.2f}×"]
+
+
+def long_run(name: str, action: str, steps: int) -> list[str]:
+    open_scene(scene(name))
+    stage = Stage(bpy.context.scene)
+    stage.step([action])
+    tenths, megabytes = [], []
+    for _ in range(10):
+        start = time.process_time()
+        for _ in range(steps // 10):
+            stage.step()
+        tenths.append((time.process_time() - start) * 10_000 / steps)
+        megabytes.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    grown = megabytes[-1] - megabytes[0]
+    return [name, f"{steps:,}", f"{tenths[0]:.3f}", f"{tenths[-1]:.3f}", f"{grown:.1f}"]
+
+
+def main() -> None:
+    open_scene(scene("sink"))
+    stage = Stage(bpy.context.scene)
+    with BlenderWorld(scene("sink")) as world:
+        world.watch(SENSES)
+        rows = [full_sink(stage, world, overflowing) for overflowing in (False, True)]
+    print(table(["full sink", "bare frame_set, ms", "live step, ms", "ratio"], rows), end="\n\n")
+    rows = [long_run("ball", "push ball", 200_000), long_run("sink", "push tap", 10_000)]
+    print(table(["scene", "steps", "first tenth, ms", "last tenth, ms", "MB grown"], rows))
+
+
+if __name__ == "__main__":
+    main()
