@@ -35,5 +35,7 @@ def cluster_rules(trace: Trace, parameters: Parameters = PUBLISHED) -> RuleSet:
 def _named(region: Interval) -> Interval:
     if region.dwell:
         return point(region.low)
-    low, high = (number(end, (region.high - region.low) / 1000) for end in (region.low, region.high))
+    low, high = (
+        number(end, (region.high - region.low) / 1000) for end in (region.low, region.high)
+    )
     return replace(region, name=f"from {low} up to {high}")

@@ -1,8 +1,8 @@
 """The parameters of the two methods of Słowiński and Guerin."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from qmodel.errors import QModelError
 
@@ -27,15 +27,15 @@ class Parameters:
     """θG: the least information gain, in bits, for which a test is narrowed."""
 
     def __post_init__(self) -> None:
-        self._require("deadline", "a time of 0 or more", lambda value: 0 <= value < math.inf)
-        self._require("support", "a whole number of 1 or more", lambda value: value >= 1, int)
-        self._require("entries", "a whole number from 3 to 1024", range(3, 1025).__contains__, int)
+        self._require("deadline", float, lambda time: 0 <= time < math.inf, "a time of 0 or more")
+        self._require("support", int, lambda rows: rows >= 1, "a whole number of 1 or more")
+        self._require("entries", int, lambda n: 3 <= n <= 1024, "a whole number from 3 to 1024")
         for name in ("gain", "compression", "landmark_gain", "narrowing_gain"):
-            self._require(name, "above 0 and at most 1", lambda value: 0 < value <= 1)
+            self._require(name, float, lambda share: 0 < share <= 1, "above 0 and at most 1")
 
-    def _require(self, name: str, what: str, valid: Any, kind: Any = (int, float)) -> None:
+    def _require(self, name: str, kind: type, valid: Callable[[float], bool], what: str) -> None:
         value = getattr(self, name)
-        if not (isinstance(value, kind) and valid(value)):
+        if not (isinstance(value, (int, kind)) and valid(value)):
             raise QModelError(
                 f"The parameter {name} must be {what}, not {value!r}. "
                 f"Its default is {getattr(Parameters, name)}."
