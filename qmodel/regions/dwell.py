@@ -81,6 +81,8 @@ class _Occupancy:
         self.bin = max(self.range / BINS, self.sigma / self.smoothing**0.5 / 2)
         if self.quantum > self.bin / 4:  # Else some bins would hold one more level than others.
             self.bin = math.ceil(self.bin / self.quantum - 1e-3) * self.quantum
+        self.counted = self.bin <= 1.5 * self.quantum
+        self.blur = self.sigma / self.smoothing**0.5 / self.bin
         self.size = int(self.range / self.bin + 0.4871) + 1
         places = np.floor(self.smooth / self.bin + 0.4871)
         self.places: Ints = np.clip(places, -1, self.size).astype(np.int16)
@@ -90,13 +92,18 @@ class _Occupancy:
         around = np.sort(sliding_window_view(padded, 2 * reach + 1))
         rank = (0.35 * np.isfinite(around).sum(1)).astype(int)
         self.background = around[np.arange(self.size), rank]
+        self.moved = changes(values)
         # A sample-and-hold signal stands still for this long without resting.
-        self.hold = float(np.median(runs(changes(values[:200_000]))[1]))
+        self.hold = float(np.median(runs(self.moved)[1]))
 
     def landmarks(self) -> list[Interval]:
         peaks = [peak for stretch in self._stretches() if (peak := self._peak(*stretch))]
-        stops = sum(min(peak.stays, 2) for peak in peaks)
-        found = [p.region for p in peaks if _is_landmark(p, stops - min(p.stays, 2))]
+        stops = [0 if peak.limit else min(peak.stays, 3) for peak in peaks]
+        found = [
+            peak.region
+            for peak, own in zip(peaks, stops, strict=True)
+            if _is_landmark(peak, sum(stops) - own)
+        ]
         if len(found) == 1 and self.range < 9 * self.sigma:
             return []  # Noise about one level.
         return _apart(found)
@@ -104,20 +111,27 @@ class _Occupancy:
     def _stretches(self) -> list[tuple[int, int]]:
         """The first and last bin of each peak. Peaks that all but touch are one."""
         least = np.maximum(CONTRAST * self.background + 2, 0.6 * len(self.values) / BINS)
-        full = np.flatnonzero(self.counts > least)
+        # A peak reaches two bins further, over those half as full as it takes to begin one.
+        peaked = self.counts > least
+        for _ in range(2):
+            beside = np.append(peaked[1:], False) | np.append(False, peaked[:-1])
+            peaked |= beside & (self.counts > least / 2)
+        full = np.flatnonzero(peaked)
         gap = max(2, 1.2 * self.sigma / self.bin) if self.size > 20 else 1
         groups = np.split(full, np.flatnonzero(np.diff(full) > gap) + 1)
         least_rows = SHARE / 4 * len(self.values)
         stretches = [(g[0], g[-1]) for g in groups if self.counts[g].sum() >= least_rows]
-        rest = self.counts.copy()
-        for start, stop in stretches:
-            rest[start : stop + 1] = 0
+        sizes = [self.counts[start : stop + 1].sum() for start, stop in stretches]
 
         def stands_out(start: int, stop: int) -> bool:
-            # At the turning point of a swing, flanks three times as wide hold as many rows.
-            reach = min(3 * (stop - start + 1), self.size // 8 + 1)
-            flanks = rest[max(start - reach, 0) : stop + reach + 1].sum()
-            return bool(self.counts[start : stop + 1].sum() > 1.5 * flanks)
+            size, rest = self.counts[start : stop + 1].sum(), self.counts.copy()
+            for (first, last), other in zip(stretches, sizes, strict=True):
+                rest[first : last + 1] *= other < 0.4 * size
+            # Beside the turning point of a swing, three times the width holds as many rows.
+            width = stop - start + 1
+            reach = min(int(max(3 * (width - 4 * self.blur), width)), self.size // 8 + 1)
+            flanks = rest[max(start - reach, 0) : start], rest[stop + 1 : stop + reach + 1]
+            return bool(size > 1.5 * max(flank.sum() for flank in flanks))
 
         return [stretch for stretch in stretches if stands_out(*stretch)]
 
@@ -128,10 +142,13 @@ class _Occupancy:
         mode = float(levels[counts.argmax()])
         exact = self.values == mode
         passing = float(self.background[start : stop + 1].sum())
+        # Other values widen a point if the variable stands on them too, not if it swings by.
         lingering = self._stays(inside & ~exact, start, stop, passing)[1]
-        if not self.sigma and counts.max() > len(held) / 3 and lingering < 0.1 * inside.sum():
+        lingering = min(lingering, 2 * np.count_nonzero(inside & ~exact & ~self.moved))
+        alone = lingering < (0.1 if self.counted else 0.3) * np.count_nonzero(inside)
+        if not self.sigma and counts.max() > len(held) / 3 and alone:
             region, inside, passing = point(mode), exact, passing / (stop - start + 1)
-            width = self.quantum if self.bin <= 1.5 * self.quantum else 0.0
+            width = self.quantum if self.counted else 0.0
         else:
             region = self._band(held, mode if counts.max() > len(held) / 3 else None)
             width = (stop - start + 1) * self.bin
@@ -143,6 +160,8 @@ class _Occupancy:
         if not stays and inside.mean() > 0.2:  # A home between settings that last as long.
             lengths = runs(changes(inside))[1][int(not inside[0]) :: 2]
             stays, rows = int(np.sum(lengths >= 3)), int(lengths[lengths >= 3].sum())
+        if rows < 0.4 * np.count_nonzero(inside) and region.low < region.high:
+            return None
         return _Peak(region, width / self.range, rows / len(inside), stays, bool(limit))
 
     def _stays(self, inside: Bools, start: int, stop: int, passing: float) -> tuple[int, int]:
@@ -152,11 +171,16 @@ class _Occupancy:
         begins, lengths = runs(changes(near) | self.first)
         visits = np.count_nonzero(near[begins])
         begins_inside, lengths = runs(changes(inside) | self.first)
-        long = inside[begins_inside] & (lengths >= max(4, 2.2 * self.hold))
+        long = inside[begins_inside] & (lengths >= max(4, 3.1 * self.hold))
+        # A slow crossing moves half the peak's width between its first quarter and its last.
+        early, late = (self.places[begins_inside + lengths * n // 4] for n in (1, 3))
+        long &= np.abs(late - early) <= max(0.35 * (stop - start + 1), 4 * self.blur, self.counted)
         visit = np.searchsorted(begins, begins_inside[long], "right")
         rows = np.bincount(visit, lengths[long])
         stayed = rows[rows > 3 * passing / max(visits, 1)]
-        return len(stayed), int(stayed.sum())
+        # Slowing down on the way is no stay beside those that last five times as long.
+        usual = (stayed**2).sum() / max(stayed.sum(), 1)
+        return int(np.sum(stayed > usual / 5)), int(stayed.sum())
 
     def _band(self, held: Floats, mode: float | None) -> Interval:
         """The band around a peak's values, with room for their noise."""
@@ -164,7 +188,7 @@ class _Occupancy:
         if self.sigma:
             low, high = np.quantile(held, [0.05, 0.95]) + np.array([-1.5, 1.5]) * self.sigma
         # Beyond a limit there is only more noise.
-        room = 2 * self.sigma + self.bin
+        room = 2 * self.sigma + self.bin * (1 + self.size // 50 * self.counted)
         if low - room <= self.low:
             low = min(low, self.low) - room
         if high + room >= self.high:
@@ -185,13 +209,18 @@ class _Occupancy:
 
 def _is_landmark(peak: _Peak, other_stops: int) -> bool:
     """Whether the variable stayed here more often than stopping anywhere would explain."""
+    if peak.share >= (0.1 if peak.limit else 0.3):
+        return True
+    # Some stop has to be the farthest, so at a limit the first one is no evidence.
+    stays = peak.stays - peak.limit
+    expected = (other_stops + (0 if peak.limit else 3)) * peak.width
+    chance = math.exp(min(stays * math.log(expected + 1e-12) - math.lgamma(max(stays, 0) + 1), 0))
     if peak.limit:
-        return peak.share >= (0.1 if peak.stays < 2 else SHARE / 4)
-    if peak.stays < 3:
-        return peak.share >= 0.25
-    expected = other_stops * peak.width
-    chance = peak.stays * math.log(expected + 1e-9) - math.lgamma(peak.stays + 1)
-    return peak.share >= SHARE and chance < math.log(0.002)
+        return stays >= 1 and peak.share >= SHARE / 4 and chance < 0.03
+    places = 1 / max(peak.width, 1 / BINS)
+    often = peak.share >= 0.08
+    least = SHARE if peak.region.low == peak.region.high else 2 * SHARE
+    return stays >= 3 and peak.share >= least and chance * places < (0.05 if often else 5e-4)
 
 
 def _apart(regions: list[Interval]) -> list[Interval]:

@@ -12,12 +12,12 @@ FEW = 6
 """Up to so many values are codes, however they follow each other."""
 
 
-def spaced(rows: int) -> Ints:
-    """At most SAMPLE of the rows, in order, spaced so that they keep step with no cycle."""
-    places = np.arange(min(rows, SAMPLE))
-    if rows <= SAMPLE:
+def spaced(rows: int, most: int = SAMPLE) -> Ints:
+    """At most `most` of the rows, in order, spaced so that they keep step with no cycle."""
+    places = np.arange(min(rows, most))
+    if rows <= most:
         return places
-    return ((places + places * (5**0.5 - 1) / 2 % 1) * (rows / SAMPLE)).astype(int)
+    return ((places + places * (5**0.5 - 1) / 2 % 1) * (rows / most)).astype(int)
 
 
 def spread(values: Floats) -> Floats:

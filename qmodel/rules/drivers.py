@@ -5,18 +5,20 @@ shows how the temperature answers, and a regression can tell that from drift (Gr
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from qmodel.arrays import Floats, changes
-from qmodel.rules.columns import Column, Test
+from qmodel.rules.columns import Column, Test, standard
 from qmodel.rules.outcome import Draft, Outcome, Question
 from qmodel.rules.polish import fit_deadline
 from qmodel.rules.rates import directions
 from qmodel.trace.trace import Trace
 
 FEW_CHANGES = 24
-BAR = 14.0
+BAR = 8.0
+"""In nats, for a control; three times as many for a setting that is not named as one."""
 
 
 def responses(trace: Trace, rate: Column, level: Floats, columns: list[Column]) -> Iterator[Draft]:
@@ -25,10 +27,10 @@ def responses(trace: Trace, rate: Column, level: Floats, columns: list[Column]) 
         column
         for column in columns
         if column.discrete and not column.categories and not column.family & rate.family
-        if 2 < np.count_nonzero(changes(column.bins)) <= FEW_CHANGES
+        if 3 - column.control < np.count_nonzero(changes(column.bins)) <= FEW_CHANGES
     ]
-    gains = [_gain(setting.values, level) for setting in settings]
-    if not gains or max(gains) < BAR:
+    gains = [_gain(s.values, level) / (1 if s.control else 3) for s in settings]
+    if not gains or max(gains) < BAR + np.log(len(gains)) / 2:
         return
     setting = settings[int(np.argmax(gains))]
     for direction in directions(rate):
@@ -36,27 +38,44 @@ def responses(trace: Trace, rate: Column, level: Floats, columns: list[Column]) 
         if outcome.onsets.any():
             question = Question(outcome, False)
             drafts = [fit_deadline(Draft(question, (t,), 0.0)) for _, _, t in setting.tests]
-            yield max(drafts, key=lambda draft: round(draft.score, 6))
+            best = max(drafts, key=lambda draft: round(draft.score, 6))
+            # So few occasions understate the wait. Twice the mean lag covers most of a response.
+            deadlines, _ = outcome.deadlines(2 * _lag(trace, setting.values, level))
+            yield replace(best, deadline=float(deadlines.max(initial=best.deadline)))
+
+
+def _lag(trace: Trace, setting: Floats, level: Floats) -> float:
+    """The time by which the setting must be delayed to explain the level's moves best."""
+    size = max(1, len(level) // 150)
+    u, y = _means(setting, size), _means(level, size)
+    misfits = []
+    for lag in range(len(y) // 6):
+        earlier = np.append(np.full(lag, u[0]), u)[1 : len(y)]
+        misfits.append(_misfit(np.diff(y), [np.ones(len(y) - 1), y[:-1], earlier]))
+    return (float(np.argmin(misfits)) + 0.12) * size * trace.step
+
+
+def _means(values: Floats, size: int) -> Floats:
+    """The standardised mean of each block of rows."""
+    means = values[: len(values) // size * size].reshape(-1, size).mean(1)
+    return np.asarray(standard([means])[0] * len(means) ** 0.5, float)
 
 
 def _gain(setting: Floats, level: Floats) -> float:
     """The nats that the setting adds to the level's own past, in predicting its next move."""
     gains = [0.0]
-    for blocks in (60, 150):
+    for blocks in (30, 60, 150):
         size = len(level) // blocks
         if not size:
             continue
-        u, y = (v[: blocks * size].reshape(blocks, size).mean(1) for v in (setting, level))
-        if not (np.isfinite(u).all() and np.isfinite(y).all() and u.std() and y.std()):
-            continue
-        u, y = (u - u.mean()) / u.std(), (y - y.mean()) / y.std()
-        past = [np.ones(blocks - 3), y[2:-1], y[1:-2], y[:-3]]
+        u, y = _means(setting, size), _means(level, size)
+        past = [np.ones(len(y) - 3), y[2:-1], y[1:-2], y[:-3]]
         alone, helped = (_misfit(y[3:], terms) for terms in (past, [*past, u[3:], u[2:-1]]))
-        gains.append((blocks - 9) / 2 * float(np.log(alone / helped)))
+        gains.append((len(y) - 9) / 2 * float(np.log(alone / helped)))
     return max(gains)
 
 
 def _misfit(target: Floats, terms: list[Floats]) -> float:
     table = np.transpose(terms)
     errors = target - table @ np.linalg.lstsq(table, target, rcond=None)[0]
-    return float(errors @ errors) + 1e-9
+    return float(errors @ errors) + 1e-6

@@ -45,14 +45,24 @@ class Finding:
         rarer = min(np.count_nonzero(cause), np.count_nonzero(effect)) / len(cause)
         # However long an occasion lasts, it is one coincidence.
         most = self.occasions * (2.5 - np.log(max(rarer, 1e-12)))
-        return min(evidence(cause, effect), float(most))
+        return max(min(evidence(cause, effect), float(most)), self._timing())
+
+    def _timing(self) -> float:
+        """The evidence that the outcome begins just when the conditions do."""
+        draft, outcome = self.draft, self.draft.outcome
+        if any(test.cuts or not test.column.discrete for test in draft.tests):
+            return 0.0
+        if any(test.column.family & outcome.test.column.family for test in draft.tests):
+            return 0.0
+        among = (~outcome.holds | outcome.onsets) & ~outcome.trace.first
+        return evidence((draft.rows & changes(draft.rows))[among], draft.met[among])
 
     @cached_property
     def causal(self) -> bool:
         """Whether the rule tells what brings the outcome on, not only what goes with it."""
         draft, outcome = self.draft, self.draft.outcome
         if self.vouched:
-            return True
+            return bool(draft.deadline) or outcome.test.column.rate
         if not draft.deadline:
             acts = any(test.column.control or test.cuts for test in draft.tests)
             began = np.count_nonzero(draft.rows & changes(draft.rows) & outcome.onsets)
@@ -63,6 +73,8 @@ class Finding:
     @cached_property
     def explains(self) -> float:
         """The share of the doubt about the outcome that the rule removes."""
+        if self.vouched:
+            return 0.7
         among: Bools = self.draft.question.rows
         cause, effect = self.draft.rows[among], self.draft.met[among]
         share = information(cause, effect) / max(entropy(int(effect.sum()), len(effect)), 1e-9)
@@ -75,10 +87,11 @@ class Finding:
     def worth(self) -> float:
         sure = 1.0 if self.vouched else self.evidence / (self.evidence + 15)
         draft = self.draft
-        plain = draft.plainness * (0.6 if draft.outcome.test.column.control else 1)
-        if any(test.column.control for test in draft.tests):
+        plain = draft.plainness**1.5 * (0.6 if draft.outcome.test.column.control else 1)
+        if all(test.column.control for test in draft.tests):
             plain *= 1.5
-        return round(float(self.explains**0.5 * sure * self.probability**2 * plain), 6)
+        rare = 1.0 if self.vouched else 1 - float(np.mean(draft.met))
+        return round(float((self.explains * rare) ** 0.5 * sure * self.probability**2 * plain), 6)
 
     def stands(self, bar: float) -> bool:
         """Whether it beats its base rate by a margin that matters, and by `bar` nats."""
@@ -87,10 +100,19 @@ class Finding:
         chance, base = self.probability, float(np.mean(self.draft.met))
         if base > LIKELY_ANYWAY:
             return False
-        if chance >= 0.6:
-            useful = 1 - chance <= 0.55 * (1 - base)
-        else:
-            useful = chance >= max(0.25, 4 * base)
+        closer = chance >= 0.6 and 1 - chance <= 0.55 * (1 - base)
+        useful = (closer or chance >= max(0.25, 4 * base)) and self._goes_that_way()
         if self.vouched or not useful:
             return useful
         return self.occasions >= FEWEST_OCCASIONS and self.evidence >= bar
+
+    def _goes_that_way(self) -> bool:
+        """A variable that only jitters both rises and falls soon. That is no direction."""
+        draft, column = self.draft, self.draft.outcome.test.column
+        if not column.rate:
+            return True
+        along = draft.outcome.holds
+        against = ~along & ~column.landmarks[0].holds(column.values) & ~np.isnan(column.values)
+        rows, lag = np.flatnonzero(draft.rows), int(draft.deadline / draft.outcome.trace.step)
+        later = [np.minimum(rows + ahead, len(along) - 1) for ahead in (0, lag // 2, lag)]
+        return any(along[at].sum() > max(2 * against[at].sum(), len(at) / 4) for at in later)

@@ -1,6 +1,5 @@
 """Growing conjunctions: one histogram scores every test at every deadline."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,14 +10,16 @@ from qmodel.rules.outcome import Draft, Outcome, Question, plainness
 
 BEAM = 3
 MOST_TESTS = 3
-HINT = 2.5
+HINT = 1.5
 """The loose score, in nats, that makes a first test worth growing."""
+SWITCHES = 8
+"""Up to so many tests on switches are all grown, since two may matter only together."""
 
 
 class Menu:
     """The tests of some columns, as stretches of one long histogram."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: list[Column]) -> None:
         self.columns = columns
         self.offsets = np.cumsum([0, *(len(column.space) + 1 for column in columns)])
         entries = [(place, *entry) for place, c in enumerate(columns) for entry in c.tests]
@@ -27,6 +28,9 @@ class Menu:
         self.start = self.offsets[self.owner] + first
         self.stop = self.offsets[self.owner] + last + 1
         self.plainness = np.array([0.97 * test.plainness for test in self.tests])
+        self.switch = np.array([c.discrete and len(c.tests) == 2 for c in columns], bool)[
+            self.owner
+        ]
         self.control = np.array([column.control for column in columns], bool)[self.owner]
 
     @cached_property
@@ -66,7 +70,7 @@ class Grower:
         self.sequence = self.context & (own.discrete and len(own.tests) > 2)
 
     def best(self, question: Question, fresh: Bools) -> list[Draft]:
-        """The best strict rule on the `fresh` rows, and its rivals: a loose one, a controlled one."""
+        """The best strict rule on the `fresh` rows, and its controlled and loose rivals."""
         menu = self.menu
         places = np.flatnonzero((fresh & question.rows)[self.rows])
         scores = self._scores(question, places, menu.pulse[:, None])
@@ -78,6 +82,9 @@ class Grower:
             root = int(np.argmax(np.round(promise * unused, 6)))
             if unused[root] and promise[root] > max(HINT, 0.1 * promise.max()):
                 roots.append(root)
+        switches = np.flatnonzero(menu.switch & self.foreign)
+        if len(switches) <= SWITCHES and not question.trigger:
+            roots += [int(place) for place in switches if place not in roots]
         found: list[tuple[float, Draft]] = []
         for root in roots:
             column = allowed & (menu.owner == menu.owner[root])
@@ -86,7 +93,8 @@ class Grower:
         found.sort(key=lambda entry: -round(entry[0], 6))
         strict = [entry for entry in found if entry[1].strict and entry[0] > HINT]
         loose = [entry for entry in found if not entry[1].strict][:1]
-        controlled = [e for e in strict if any(test.column.control for test in e[1].tests)]
+        controlled = [e for e in strict if all(test.column.control for test in e[1].tests)]
+        controlled.sort(key=lambda entry: -round(entry[0], 6) * 0.6 ** len(entry[1].tests))
         if strict and strict[0][0] > 0.4 * loose[0][0]:
             loose = []
         return list(dict.fromkeys(draft for _, draft in strict[:1] + controlled[:1] + loose))

@@ -13,10 +13,10 @@ MOST_EXPLAINED = 100
 
 
 def neighbours(trace: Trace, columns: list[Column]) -> dict[Column, list[Column]]:
-    """For each column to be explained, those that correlate most with it, now or a little before."""
+    """For each column to be explained, those that correlate most with it, now or earlier."""
     if len(columns) <= NEIGHBOURS + 4:
         return dict.fromkeys(columns, columns)
-    rows = spaced(len(trace))[:: 1 + min(len(trace), 20_000) // 5000]
+    rows = spaced(len(trace), 4000)
     ranks = [_ranks(column) for column in columns]
     # Distance from the middle shows a dependence that is two-sided.
     before = standard(

@@ -71,6 +71,15 @@ class Outcome:
         rows = np.flatnonzero(luck < (quota / np.maximum(counts, 1))[self.rungs])
         return rows, counts / np.maximum(np.bincount(self.rungs[rows], minlength=len(counts)), 1)
 
+    def deadlines(self, longest: float) -> tuple[Floats, Floats]:
+        """Deadlines that lie midway between two waits which occur, and the gap around each."""
+        ordered, step = self.ordered_waits, self.trace.step
+        ordered = ordered[np.searchsorted(ordered, 0) : np.searchsorted(ordered, np.inf)]
+        reach = np.searchsorted(ordered, longest)
+        gaps = np.minimum(np.diff(ordered[: reach + 1], append=np.inf), step)[:reach]
+        wide = np.flatnonzero(gaps > 1.1e-3 * step)
+        return ordered[wide] + gaps[wide] / 2, gaps[wide]
+
     def met(self, deadline: float) -> Bools:
         return self.waits < deadline
 

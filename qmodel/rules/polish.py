@@ -52,15 +52,12 @@ def fit_deadline(draft: Draft) -> Draft:
     """With the best deadline, midway between two waits that occur."""
     outcome, step = draft.outcome, draft.outcome.trace.step
     own = np.sort(outcome.waits[draft.rows & draft.question.rows])
-    ordered = outcome.ordered_waits
-    ordered = ordered[
-        np.searchsorted(ordered, 0) : np.searchsorted(ordered, outcome.ladder[-1]) + 1
-    ]
-    gaps = np.minimum(np.diff(ordered[np.isfinite(ordered)], append=np.inf), step)
-    wide = np.flatnonzero(gaps > 1.1e-3 * step)
-    deadlines = np.concatenate([[0], ordered[wide] + gaps[wide] / 2])
+    deadlines, gaps = outcome.deadlines(outcome.ladder[-1])
     # Among equals, take a gap between frames over one that is only the clock's jitter.
-    clear = np.concatenate([[1], np.where(gaps[wide] > 0.21 * step, 1, 0.98)])
+    deadlines, clear = (
+        np.append(0.0, deadlines),
+        np.append(1, np.where(gaps > 0.21 * step, 1, 0.98)),
+    )
     scores = draft.scores(np.searchsorted(own, deadlines), len(own), deadlines) * clear
     return replace(draft, deadline=float(deadlines[np.argmax(np.round(scores, 6))]))
 

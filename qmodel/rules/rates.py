@@ -45,7 +45,7 @@ def rate_columns(trace: Trace, analogue: list[Column]) -> list[Column]:
     rates = {column: found for column in analogue if (found := rate_column(trace, column))}
     if not rates:
         return []
-    rows = spaced(len(trace))[:: 1 + len(analogue) // 20]
+    rows = spaced(len(trace), 4000)
     alike = (
         np.abs(
             standard([c.values[rows] for c in rates.values()])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -17,11 +18,13 @@ from qmodel.rules.drivers import responses
 from qmodel.rules.finding import FEWEST_OCCASIONS, Finding
 from qmodel.rules.grow import Grower, Menu
 from qmodel.rules.neighbours import neighbours
-from qmodel.rules.outcome import Outcome, Question
+from qmodel.rules.outcome import Draft, Outcome, Question
 from qmodel.rules.polish import polish
 from qmodel.rules.rates import directions, rate_columns
+from qmodel.rules.relations import MOST_LINES, boundary, lines
 from qmodel.rules.rule import RuleSet
 from qmodel.rules.shortlist import Shortlist
+from qmodel.rules.timers import timers
 from qmodel.trace.derived import defined, derive, sources
 from qmodel.trace.trace import ACTION, Trace
 
@@ -46,18 +49,22 @@ def find_rules(trace: Trace) -> RuleSet:
 
     # The more rules are tried, the more evidence the best of them shows by chance.
     tried = sum(len(c.tests) for c in columns) * sum(len(_outcomes(c)) for c in columns)
-    bar = 7 + math.log(1 + tried)
+    bar = 6 + math.log(1 + tried)
     findings: list[Finding] = []
     menus: dict[tuple[Column, ...], Menu] = {}
     for column, near in neighbours(view, columns).items():
         if tuple(near) not in menus:
             menus = {tuple(near): Menu(near)}
-        for region in _outcomes(column):
-            findings += _explain(menus[tuple(near)], Outcome(view, Test(column, region)), bar)
+        findings += _explain_column(view, column, menus[tuple(near)], bar)
+        findings += [Finding(draft, vouched=True) for draft in timers(view, column)]
         if column.rate:
             level = next(c for c in analogue if c.family == column.family).values
             drafts = responses(view, column, level, columns)
             findings += [f for d in drafts if (f := Finding(d, vouched=True)).stands(bar)]
+    for draft in islice(lines(view, columns, bar), MOST_LINES):
+        pair = draft.outcome.test.column.family
+        findings = [f for f in findings if f.vouched or not pair <= _families(f.draft)]
+        findings.append(Finding(draft, vouched=True))
     shortlist = Shortlist(bar)
     shortlist.fill(findings, min(100, max(30, 2 * len(spaces))))
     return _counted(trace, spaces, shortlist.findings)
@@ -102,10 +109,35 @@ def _outcomes(column: Column) -> list[Region]:
         return list(directions(column))
     if column.categories:
         return list(column.space)
+    if column.discrete:
+        return list(column.landmarks)
     if column.landmarks:
-        return list(column.landmarks if column.discrete else cover(column.landmarks))
+        # A landmark, or the side of one. Passing between two on the way is no outcome.
+        sides = [Interval(high=mark.low) for mark in column.landmarks]
+        sides += [Interval(low=mark.high) for mark in column.landmarks]
+        if len(column.landmarks) > 2:
+            sides = sides[1 : len(column.landmarks) - 1] + sides[len(column.landmarks) + 1 : -1]
+        return [*column.landmarks, *sides]
     cuts = column.quantiles(np.array([0.25, 0.75]))
     return [Interval(high=cuts[0]), Interval(cuts[-1], low_closed=True)] if cuts else []
+
+
+def _explain_column(trace: Trace, column: Column, menu: Menu, bar: float) -> list[Finding]:
+    """The rules for each of a column's outcomes, on a synthesised variable where that is better."""
+    outcomes = [Outcome(trace, Test(column, region)) for region in _outcomes(column)]
+    findings = [finding for outcome in outcomes for finding in _explain(menu, outcome, bar)]
+    if column.rate or len(outcomes) > 8:
+        return findings
+    for outcome in sorted(outcomes, key=lambda outcome: np.count_nonzero(outcome.holds))[:2]:
+        drafts = [finding.draft for finding in findings if finding.draft.outcome is outcome]
+        if drafts and (made := boundary(trace, drafts, menu.columns, bar)):
+            menu = Menu([*(c for c in menu.columns if not c.family & made.family), made])
+            return [finding for outcome in outcomes for finding in _explain(menu, outcome, bar)]
+    return findings
+
+
+def _families(draft: Draft) -> frozenset[str]:
+    return draft.outcome.test.column.family.union(*(test.column.family for test in draft.tests))
 
 
 def _explain(menu: Menu, outcome: Outcome, bar: float) -> Iterator[Finding]:

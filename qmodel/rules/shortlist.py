@@ -11,6 +11,8 @@ from qmodel.rules.finding import RELIABLE, Finding
 from qmodel.rules.outcome import Draft, Outcome, Question
 from qmodel.rules.polish import bounded, fit_deadline, with_region
 
+ENOUGH, SLIGHT = 20, 0.15
+"""Past so many rules, those of so little worth are left out."""
 MOST_CUTS = 4
 """For one variable; half as many for one that has three landmarks."""
 
@@ -26,20 +28,39 @@ class Shortlist:
     def fill(self, findings: list[Finding], most: int) -> None:
         waiting = _unimplied(_reliable_where_possible(findings))
         told: Counter[object] = Counter()
+        causes: dict[frozenset[str], frozenset[str]] = {}
+
+        # What comes just before a change is more likely its cause than what comes long before.
+        soonest: dict[Test, float] = {}
+        for finding in waiting:
+            if finding.causal and finding.explains > 0.4:
+                test = finding.draft.outcome.test
+                soonest[test] = min(soonest.get(test, np.inf), finding.draft.deadline)
 
         def priority(finding: Finding) -> float:
             test = finding.draft.outcome.test
             repeats = 0.93 ** told[test.column.family] * 0.75 ** told[test]
-            return finding.worth * repeats * (1.0 if finding.causal else 0.6)
+            # A variable's first rule names its cause. Others that go with that cause add little.
+            if known := causes.get(test.column.family):
+                repeats *= 0.7 ** sum(not t.column.family <= known for t in finding.draft.tests)
+            slack = 4 * finding.draft.outcome.trace.step
+            late = (finding.draft.deadline + slack) / (soonest.get(test, np.inf) + slack)
+            return finding.worth * repeats / max(late, 1) ** 0.3 * (1.0 if finding.causal else 0.6)
 
         while waiting and len(self.findings) < most:
             waiting.remove(best := max(waiting, key=priority))
-            finding = self._with_shared_cuts(best)
-            if finding and not any(_repeats(finding, other) for other in self.findings):
-                self.findings.append(finding)
-                outcome = finding.draft.outcome.test
-                told.update([outcome, outcome.column.family])
-                for test in (*finding.draft.tests, outcome):
+            if len(self.findings) >= ENOUGH and priority(best) < SLIGHT:
+                break
+            kept = self._with_shared_cuts(best)
+            if kept and not any(_repeats(kept, other) for other in self.findings):
+                self.findings.append(kept)
+                outcome = kept.draft.outcome.test
+                family = outcome.column.family
+                told.update([outcome, family])
+                causes.setdefault(
+                    family, family.union(*(t.column.family for t in best.draft.tests))
+                )
+                for test in (*kept.draft.tests, outcome):
                     self.cuts.setdefault(test.column, set()).update(test.cuts)
         self.findings = _unimplied(self.findings)
         self.findings.sort(key=lambda finding: not finding.causal)

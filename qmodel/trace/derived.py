@@ -89,14 +89,19 @@ def sources(trace: Trace, name: str) -> frozenset[str]:
     """The log's own columns that a variable comes from."""
     if name not in defined(trace):
         return frozenset([name])
-    nodes, found = [_parse(defined(trace)[name])], set[str]()
+    return frozenset[str]().union(*(sources(trace, n) for n in mentioned(defined(trace)[name])))
+
+
+def mentioned(definition: str) -> set[str]:
+    """The variables that a definition names."""
+    nodes, found = [_parse(definition)], set()
     while nodes:
         node = nodes.pop()
-        if (part := _name(node)) is not None:
-            found |= sources(trace, part)
+        if (name := _name(node)) is not None:
+            found.add(name)
         else:
             nodes += node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
-    return frozenset(found)
+    return found
 
 
 def rate(trace: Trace, values: Floats, rows: int = 1) -> Floats:
