@@ -21,7 +21,7 @@ from qmodel.perception.triples import Sense
 from qmodel.worlds.blender import BlenderWorld
 from qmodel.worlds.world import World
 
-FILLING, FRAMES, REPEATS = 110, 120, 7
+FILLING, FRAMES, REPEATS = 110, 60, 9
 SENSES = {
     "tap.on": Sense((Interval.point(0), Interval.point(1))),
     "water.count": Sense(
@@ -34,10 +34,12 @@ def scene(name: str) -> Path:
     return bundled("scenarios") / name / "scene.py"
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def seconds(work: Callable[[], object], *others: int) -> tuple[float, float]:
+    """Wall time, and the CPU time of this process and of those whose ids are given."""
+    clocks = [time.CLOCK_PROCESS_CPUTIME_ID, *(~pid << 3 | 2 for pid in others)]  # Linux's ids
+    cpu, start = sum(map(time.clock_gettime, clocks)), time.perf_counter()
     work()
-    return time.perf_counter() - start
+    return time.perf_counter() - start, sum(map(time.clock_gettime, clocks)) - cpu
 
 
 def fill(world: World, overflowing: bool) -> None:
@@ -46,9 +48,9 @@ def fill(world: World, overflowing: bool) -> None:
         world.step(["push tap"] if frame == 0 or (frame == 90 and not overflowing) else [])
 
 
-def bare_frames(stage: Stage) -> list[float]:
+def bare_frames(stage: Stage) -> list[tuple[float, float]]:
     """The time in `frame_set` alone, while the rest of the add-on keeps the tap running."""
-    times: list[float] = []
+    times: list[tuple[float, float]] = []
     frame_set = stage.physics.step
     stage.physics.step = lambda: times.append(seconds(frame_set))
     for _ in range(FRAMES):
@@ -57,16 +59,19 @@ def bare_frames(stage: Stage) -> list[float]:
     return times
 
 
-def full_sink(stage: Stage, world: World, overflowing: bool) -> list[str]:
+def full_sink(stage: Stage, world: BlenderWorld, overflowing: bool) -> list[list[str]]:
     bare, live = [], []
     for _ in range(REPEATS):
         fill(stage, overflowing)
         bare.append(bare_frames(stage))
         fill(world, overflowing)
-        live.append([seconds(world.step) for _ in range(FRAMES)])
-    bare_ms, live_ms = (np.min(times, axis=0).mean() * 1000 for times in (bare, live))
+        live.append([seconds(world.step, world.pid) for _ in range(FRAMES)])
+    bare_ms, live_ms = (np.min(times, axis=0).mean(axis=0) * 1000 for times in (bare, live))
     name = "overflowing" if overflowing else "standing"
-    return [name, f"{bare_ms:.2f}", f"{live_ms:.2f}", f"{live_ms / bare_ms:.2f}×"]
+    return [
+        [name, clock, f"{alone:.2f}", f"{whole:.2f}", f"{whole / alone:.2f}×"]
+        for clock, alone, whole in zip(["wall", "CPU"], bare_ms, live_ms, strict=True)
+    ]
 
 
 def long_run(name: str, action: str, steps: int) -> list[str]:
@@ -89,9 +94,9 @@ def main() -> None:
     stage = Stage(bpy.context.scene)
     with BlenderWorld(scene("sink")) as world:
         world.watch(SENSES)
-        rows = [full_sink(stage, world, overflowing) for overflowing in (False, True)]
-    print(table(["full sink", "bare frame_set, ms", "live step, ms", "ratio"], rows), end="\n\n")
-    rows = [long_run("ball", "push ball", 200_000), long_run("sink", "push tap", 10_000)]
+        rows = full_sink(stage, world, False) + full_sink(stage, world, True)
+    print(table(["full sink", "clock", "frame_set, ms", "live step, ms", "ratio"], rows), end="\n\n")
+    rows = [long_run("ball", "push ball", 200_000), long_run("sink", "push tap", 5_000)]
     print(table(["scene", "steps", "first tenth, ms", "last tenth, ms", "MB grown"], rows))
 
 

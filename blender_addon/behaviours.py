@@ -77,6 +77,8 @@ class Emitter(Behaviour):
 
     SETTLE = 2
     """Steps that a member waits at the spout. Any sooner, it leaves at the speed that it came."""
+    STORE = 2.0
+    """How far below the group's floor its lost members are kept out of sight, in metres."""
 
     def __init__(self, prop: Prop, stage: "Stage") -> None:
         super().__init__(prop, stage)
@@ -101,8 +103,8 @@ class Emitter(Behaviour):
         for member in lost.nonzero()[0].tolist():
             body = group.members[member]
             if body.solid:
-                body.hold()
                 body.set_solid(False)
+                body.place((*body.position.xy, group.floor - self.STORE))
             elif len(self._waiting) < self.SETTLE:
                 # Dropped from one exact spot, spheres would stack into a tower.
                 aside = [self.stage.random.uniform(-self._spread, self._spread) for _ in "xy"]

@@ -37,6 +37,13 @@ class Shape:
         """Catch up with the object's pose."""
         self.position, rotation, _ = self._item.matrix_world.decompose()
         self.pose = Matrix.LocRotScale(self.position, rotation, None)
+        self.__dict__.pop("_frame", None)
+
+    @cached_property
+    def _frame(self) -> tuple[Floats, Floats]:
+        """The pose for numpy: a rotation and a position."""
+        pose = np.array(self.pose)
+        return pose[:3, :3], pose[:3, 3]
 
     @cached_property
     def _mesh(self) -> tuple[Floats, list[tuple[int, ...]]]:
@@ -61,13 +68,13 @@ class Shape:
         return np.concatenate([points, along.reshape(-1, 3)])
 
     def to_world(self, points: Floats) -> Floats:
-        pose = np.array(self.pose)
-        return np.asarray(points @ pose[:3, :3].T + pose[:3, 3])
+        rotation, position = self._frame
+        return np.asarray(points @ rotation.T + position)
 
     def outside(self, points: Floats) -> Floats:
         """How far each point of the world lies outside its box; negative within."""
-        pose = np.array(self.pose)
-        local = (points - pose[:3, 3]) @ pose[:3, :3]
+        rotation, position = self._frame
+        local = (points - position) @ rotation
         return np.asarray(np.maximum(self.low - local, local - self.high).max(axis=-1))
 
     def heights(self) -> tuple[float, float]:

@@ -142,7 +142,7 @@ def test_triples_come_over_the_wire(ball):
 
 
 def test_the_unobservable_cannot_be_watched(sink):
-    with pytest.raises(QModelError, match="no variable 'plug.open'"):
+    with pytest.raises(QModelError, match=r"no variable 'plug\.open'"):
         sink.watch({"plug.open": Sense(())})
 
 
@@ -263,3 +263,12 @@ def test_a_missing_scene_a_damaged_one_and_no_blender_are_named(tmp_path, monkey
     monkeypatch.setenv("QMODEL_BLENDER", str(tmp_path / "blender"))
     with pytest.raises(QModelError, match="QMODEL_BLENDER names"):
         BlenderWorld(BALL)
+
+
+def test_the_manuals_scene_works(tmp_path):
+    manual = (bundled("scenarios").parent / "docs" / "scenes.md").read_text()
+    (tmp_path / "scene.py").write_text(manual.split("```python")[1].split("```")[0])
+    with BlenderWorld(tmp_path / "scene.py") as world:
+        world.reset()
+        assert play(world, None, 20)[-1].values["crate.distance_to_ground"] > 1
+        assert play(world, "push lever", 40)[-1].values["crate.touching.floor"]

@@ -118,13 +118,15 @@ def test_a_key_shows_at_once_and_acts_in_the_next_frame():
         assert all(held[f"in_{key}"] for key in KEYS)
 
 
-def test_the_episode_ends_when_the_player_dies():
+def test_the_episode_ends_when_the_player_dies_or_falls_off_the_map():
     with OpenArenaWorld(map="oa_bases7", start=[-1425, -48, 1001, 0]) as world:
         start = world.reset()
         world._game.frame(0, "kill")
         last = [world.step() for _ in range(5)][-1]
         assert last.ended and not start.ended
         assert world.reset(7) == start
+        world.step(["press back"])
+        assert any(world.step().ended for _ in range(400))
 
 
 @pytest.mark.parametrize(

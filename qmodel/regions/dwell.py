@@ -171,7 +171,7 @@ class _Occupancy:
         begins, lengths = runs(changes(near) | self.first)
         visits = np.count_nonzero(near[begins])
         begins_inside, lengths = runs(changes(inside) | self.first)
-        long = inside[begins_inside] & (lengths >= max(4, 3.1 * self.hold))
+        long = inside[begins_inside] & (lengths >= max(4, 5.1 * self.hold))
         # A slow crossing moves half the peak's width between its first quarter and its last.
         early, late = (self.places[begins_inside + lengths * n // 4] for n in (1, 3))
         long &= np.abs(late - early) <= max(0.35 * (stop - start + 1), 4 * self.blur, self.counted)

@@ -32,11 +32,17 @@ def _memory(a: Bools, b: Bools) -> float:
     """Bartlett's sum of the products of two autocorrelations, up to where one dies out."""
     total, lag, before, product = 0.0, 1, 0, 1.0
     shares = [np.count_nonzero(series) / len(series) for series in (a, b)]
-    while product > 0 and lag < len(a):
-        both = 1.0
-        for series, share in zip((a, b), shares, strict=True):
-            flips = np.count_nonzero(series[lag:] != series[:-lag]) / len(series)
-            both *= max(1 - flips / (2 * share * (1 - share)), 0) if lag < len(a) / 2 else 0
+    while product > 0:
+        alike = [_autocorrelation(s, share, lag) for s, share in zip((a, b), shares, strict=True)]
+        # Under its own standard error, a correlation has died out.
+        both = alike[0] * alike[1] if min(alike) > (total / len(a)) ** 0.5 / 2 else 0.0
         total += (product + both) * (lag - before)
         before, lag, product = lag, max(lag + 1, int(1.7 * lag)), both
     return max(total, 1.0)
+
+
+def _autocorrelation(series: Bools, share: float, lag: int) -> float:
+    if lag >= len(series) / 2:
+        return 0.0
+    flips = np.count_nonzero(series[lag:] != series[:-lag]) / (len(series) - lag)
+    return 1 - flips / (2 * share * (1 - share))

@@ -8,6 +8,7 @@ import numpy as np
 from qmodel.arrays import Bools, changes
 from qmodel.rules.evidence import entropy, evidence, information
 from qmodel.rules.outcome import LIKELY_ANYWAY, Draft
+from qmodel.rules.polish import is_sharp
 
 RELIABLE = 0.92
 FEWEST_OCCASIONS = 4
@@ -69,6 +70,13 @@ class Finding:
             return acts and began > 0.3 * np.count_nonzero(draft.rows & changes(draft.rows))
         cause, effect = draft.rows[~outcome.holds], draft.met[~outcome.holds]
         return evidence(cause, effect) > 5 and np.mean(effect[cause]) >= self.probability / 2
+
+    @cached_property
+    def soft(self) -> bool:
+        """Whether it has a cut that might as well lie a little higher or lower."""
+        draft = self.draft
+        cuts = [(place, cut) for place, test in enumerate(draft.tests) for cut in test.cuts]
+        return bool(draft.outcome.test.cuts) or not all(is_sharp(draft, *cut) for cut in cuts)
 
     @cached_property
     def explains(self) -> float:

@@ -11,7 +11,7 @@ from qmodel.rules.columns import Test
 from qmodel.rules.counting import waits
 from qmodel.trace.trace import Trace
 
-SURE = 0.99
+SURE = 0.995
 """The probability that a strict score expects of a rule."""
 LIKELY_ANYWAY = 0.92
 """The base rate past which a deadline is too long to be worth a rule."""

@@ -8,7 +8,7 @@ from qmodel.arrays import Bools, Floats, Ints
 from qmodel.perception.space import Interval
 from qmodel.rules.columns import Test
 from qmodel.rules.evidence import evidence
-from qmodel.rules.outcome import Draft, Outcome, Question
+from qmodel.rules.outcome import SURE, Draft, Outcome, Question
 
 
 def polish(draft: Draft) -> Draft:
@@ -39,7 +39,9 @@ def prune(draft: Draft) -> Draft:
         for place, test in enumerate(draft.tests):
             rest = without(draft, place)
             among = rest.rows & draft.question.rows
-            bar = 12 if test.cuts else 5 if test.column.discrete else 7
+            bar = 12.0 if test.cuts else 5.0 if test.column.discrete else 7.0
+            if not test.cuts and rest.score < draft.score / 2:
+                bar /= 3  # Chance shaves a few failures off a rule; it does not make the rule.
             if rest.score >= draft.score or evidence(draft.rows[among], draft.met[among]) < bar:
                 options.append(rest)
         if not options:
@@ -128,7 +130,7 @@ def _same_row(draft: Draft) -> Draft:
     place, test = next(entry for entry in enumerate(draft.tests) if entry[1].cuts)
     assert isinstance(test.region, Interval)
     among = ~outcome.holds | outcome.onsets
-    now = replace(draft, question=Question(outcome, False), deadline=0.0)
+    now = replace(draft, question=Question(outcome, False), deadline=0.0, pulse=True)
     now = _move_cut(now, place, test.region.low in test.cuts, among, True)
     explained = np.count_nonzero(now.rows & outcome.onsets)
     early = np.count_nonzero(now.rows & ~outcome.holds)
@@ -148,10 +150,32 @@ def _move_outcome(draft: Draft) -> Draft:
     hits, base = np.searchsorted(own, cuts), below / len(test.column.sample)
     if low:
         hits, base = len(own) - hits, 1 - base
-    scores = hits * np.log(0.99 / base) + (len(own) - hits) * np.log(0.01 / (1 - base))
+    scores = hits * np.log(SURE / base) + (len(own) - hits) * np.log((1 - SURE) / (1 - base))
     scores[base > 0.8] = 0
     if not len(scores) or scores.max() <= 0:
         return draft
     cut = _clear_of_values(reached, float(cuts[np.round(scores, 6).argmax()]), test.column.scale)
     outcome = Outcome(trace, Test(test.column, bounded(test, low, cut)))
     return replace(draft, question=Question(outcome, draft.question.trigger))
+
+
+def is_sharp(draft: Draft, place: int, cut: float) -> bool:
+    """Whether the outcome's chance steps at the cut, and does not merely slope through it."""
+    test = draft.tests[place]
+    assert isinstance(test.region, Interval)
+    low = cut == test.region.low
+    opened = with_region(draft, place, bounded(test, low, -np.inf if low else np.inf))
+    among = draft.question.rows
+    if draft.pulse and not draft.deadline:
+        among = ~draft.outcome.holds | draft.outcome.onsets
+    rows = opened.rows & among
+    distance, met = (test.column.values[rows] - cut) * (1 if low else -1), draft.met[rows]
+    inside = distance > 0
+    near = max(8, min(inside.sum(), (~inside).sum()) // 10)
+    if min(inside.sum(), (~inside).sum()) < near:
+        return False
+    shares = []
+    for side in (inside, ~inside):
+        away = np.abs(distance[side])
+        shares.append(met[side][away <= 1.000001 * np.partition(away, near - 1)[near - 1]].mean())
+    return bool(shares[0] - shares[1] > 0.5 * (met[inside].mean() - met[~inside].mean()))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from qmodel.errors import QModelError
 
@@ -33,7 +34,7 @@ class Parameters:
         for name in ("gain", "compression", "landmark_gain", "narrowing_gain"):
             self._require(name, float, lambda share: 0 < share <= 1, "above 0 and at most 1")
 
-    def _require(self, name: str, kind: type, valid: Callable[[float], bool], what: str) -> None:
+    def _require(self, name: str, kind: type, valid: Callable[[Any], bool], what: str) -> None:
         value = getattr(self, name)
         if not (isinstance(value, (int, kind)) and valid(value)):
             raise QModelError(

@@ -16,8 +16,9 @@ Cause = str | Condition
 def changed(trace: Trace, name: str) -> Bools:
     """Where a variable differs from the row before, both being known and of one episode."""
     values = trace.variables[name]
-    known = np.isfinite(values)
-    return changes(values) & ~trace.first & known & np.roll(known, 1)
+    known: Bools = np.isfinite(values)
+    known[1:] &= known[:-1]
+    return changes(values) & ~trace.first & known
 
 
 def related(trace: Trace, parameters: Parameters = PUBLISHED) -> dict[str, list[Cause]]:

@@ -27,10 +27,12 @@ Wording = Callable[[float], str]
 """Writes a definition with its numbers rounded by at most this share of their scale."""
 
 
-def boundary(trace: Trace, drafts: list[Draft], near: list[Column], bar: float) -> Column | None:
+def boundary(
+    outcome: Outcome, drafts: list[Draft], near: list[Column], bar: float
+) -> Column | None:
     """A variable whose one cut tells an outcome clearly better than the rules in `drafts` do."""
     best = max(drafts, key=lambda draft: draft.score)
-    outcome = best.outcome
+    trace = outcome.trace
     parts = [c for c in near if not (c.discrete or c.rate or c.family & outcome.test.column.family)]
     if len(parts) < 2 or not any(test.column in parts for test in best.tests):
         return None
@@ -38,7 +40,8 @@ def boundary(trace: Trace, drafts: list[Draft], near: list[Column], bar: float) 
     for lag in dict.fromkeys([0, int(best.deadline / trace.step)]):
         rows = np.flatnonzero(gate[: len(trace) - lag])
         label = outcome.holds[rows + lag]
-        box = min((d.rows[rows] for d in drafts), key=lambda told: np.count_nonzero(told != label))
+        boxes = [side for draft in drafts for side in (draft.rows[rows], ~draft.rows[rows])]
+        box = min(boxes, key=lambda told: np.count_nonzero(told != label))
         missed, rarer = np.count_nonzero(box != label), min(label.sum(), (~label).sum())
         if missed < 0.02 * rarer or rarer < 20:
             continue
@@ -103,7 +106,8 @@ def _best_shape(names: list[str], table: Floats, label: Bools) -> Wording | None
             terms = np.concatenate([table[group], table[group] ** 2][: 1 + curved])
             weights, errors = _logistic(terms, label)
             squares = weights[size:]
-            if errors >= min(bar, least) or (curved and abs(np.sign(squares).sum()) < size):
+            rounded = not curved or np.min(squares * squares[:, None]) > 0.01 * np.max(squares**2)
+            if errors >= min(bar, least) or not rounded:
                 continue
             parts, scale = [names[place] for place in group], scales[group]
             if curved:

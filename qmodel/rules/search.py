@@ -128,9 +128,10 @@ def _explain_column(trace: Trace, column: Column, menu: Menu, bar: float) -> lis
     findings = [finding for outcome in outcomes for finding in _explain(menu, outcome, bar)]
     if column.rate or len(outcomes) > 8:
         return findings
-    for outcome in sorted(outcomes, key=lambda outcome: np.count_nonzero(outcome.holds))[:2]:
-        drafts = [finding.draft for finding in findings if finding.draft.outcome is outcome]
-        if drafts and (made := boundary(trace, drafts, menu.columns, bar)):
+    rarest = sorted(outcomes, key=lambda outcome: np.count_nonzero(outcome.holds))
+    for outcome in rarest[: 1 if len(outcomes) == 2 else 2]:
+        drafts = [f.draft for f in findings if f.draft.outcome is outcome or len(outcomes) == 2]
+        if drafts and (made := boundary(outcome, drafts, menu.columns, bar)):
             menu = Menu([*(c for c in menu.columns if not c.family & made.family), made])
             return [finding for outcome in outcomes for finding in _explain(menu, outcome, bar)]
     return findings
@@ -156,7 +157,9 @@ def _explain(menu: Menu, outcome: Outcome, bar: float) -> Iterator[Finding]:
                 break
             told = found[0].draft.rows
             if trigger:
-                told = np.isin(outcome.occasion, outcome.occasion[told & question.rows])
+                told = np.isin(
+                    outcome.occasion, outcome.occasion[told & (question.rows | outcome.onsets)]
+                )
             fresh = fresh & ~told
 
 

@@ -9,7 +9,7 @@ from qmodel.perception.space import Interval
 from qmodel.rules.columns import Column, Test, includes, overlap
 from qmodel.rules.finding import RELIABLE, Finding
 from qmodel.rules.outcome import Draft, Outcome, Question
-from qmodel.rules.polish import bounded, fit_deadline, with_region
+from qmodel.rules.polish import bounded, fit_deadline, is_sharp, with_region
 
 ENOUGH, SLIGHT = 20, 0.15
 """Past so many rules, those of so little worth are left out."""
@@ -45,6 +45,7 @@ class Shortlist:
                 repeats *= 0.7 ** sum(not t.column.family <= known for t in finding.draft.tests)
             slack = 4 * finding.draft.outcome.trace.step
             late = (finding.draft.deadline + slack) / (soonest.get(test, np.inf) + slack)
+            repeats *= 0.4 if finding.soft else 1
             return finding.worth * repeats / max(late, 1) ** 0.3 * (1.0 if finding.causal else 0.6)
 
         while waiting and len(self.findings) < most:
@@ -83,7 +84,9 @@ class Shortlist:
                 room = len(made) < MOST_CUTS // (2 if len(column.landmarks) > 2 else 1)
                 loss = 1 - moved.score / moved.plainness / max(draft.score / draft.plainness, 1e-9)
                 second = not column.landmarks and len(made) < 2 and loss > 0.3
-                if not (room and loss > 0.1 and (second or _sharp(draft, place, cut))):
+                if not (
+                    room and loss > 0.1 and (second or (place >= 0 and is_sharp(draft, place, cut)))
+                ):
                     draft = moved
         if draft is finding.draft:
             return finding
@@ -119,27 +122,6 @@ def _moved(draft: Draft, place: int, cut: float, to: float) -> Draft:
     return max(map(fit_deadline, drafts), key=lambda option: round(option.score, 6))
 
 
-def _sharp(draft: Draft, place: int, cut: float) -> bool:
-    """Whether the outcome's chance steps at the cut, and does not merely slope through it."""
-    if place < 0:
-        return False
-    test = draft.tests[place]
-    assert isinstance(test.region, Interval)
-    low = cut == test.region.low
-    opened = with_region(draft, place, bounded(test, low, -np.inf if low else np.inf))
-    rows = opened.rows & draft.question.rows
-    distance, met = (test.column.values[rows] - cut) * (1 if low else -1), draft.met[rows]
-    inside = distance > 0
-    near = max(8, min(inside.sum(), (~inside).sum()) // 10)
-    if min(inside.sum(), (~inside).sum()) < near:
-        return False
-    shares = []
-    for side in (inside, ~inside):
-        away = np.abs(distance[side])
-        shares.append(met[side][away <= 1.000001 * np.partition(away, near - 1)[near - 1]].mean())
-    return bool(shares[0] - shares[1] > 0.5 * (met[inside].mean() - met[~inside].mean()))
-
-
 def _reliable_where_possible(findings: list[Finding]) -> list[Finding]:
     """An unsure rule stays only if no sure one explains its variable half as well."""
     best: dict[Column, float] = {}
@@ -161,11 +143,11 @@ def _unimplied(findings: list[Finding]) -> list[Finding]:
 
 
 def _implies(simple: Finding, other: Finding) -> bool:
-    """Whether one rule asks no more than another and promises no less."""
+    """Whether one rule asks no more than another and promises no less, or almost as soon."""
     a, b = simple.draft, other.draft
     return (
         _within(a.outcome.test, b.outcome.test)
-        and a.deadline <= b.deadline * (1 + 1e-6)
+        and a.deadline <= b.deadline * (2.01 if len(a.tests) < len(b.tests) else 1.000001)
         and simple.probability >= min(other.probability - 0.05, RELIABLE)
         and all(any(_within(narrow, wide) for narrow in b.tests) for wide in a.tests)
     )
@@ -191,11 +173,13 @@ def _repeats(new: Finding, old: Finding) -> bool:
         later = a.deadline >= b.deadline or any(test.column.synthesised for test in a.tests)
         same = {test.column for test in a.tests} == {test.column for test in b.tests}
         return (later or same) and both > 0.8 * np.count_nonzero(a.rows)
-    family = b.outcome.test.column.family
-    backwards = any(_meet(a.outcome.test, test) for test in b.tests) and any(
-        _meet(test, b.outcome.test) for test in a.tests
+    turned = any(a.outcome.test.column.family & test.column.family for test in b.tests) and any(
+        b.outcome.test.column.family & test.column.family for test in a.tests
     )
-    echo = b.outcome.test.column.rate and not new.causal and len(b.tests) == 1
-    if echo and a.outcome.test.column is b.tests[0].column:
-        return any(test.column.family == family and test.column.rate for test in a.tests)
-    return backwards and (not new.causal or not a.deadline)
+    if not turned or a.outcome.test.column.family & b.outcome.test.column.family:
+        return False
+    if new.causal and a.deadline and new.probability >= RELIABLE:
+        return False  # Feedback.
+    if new.soft or len(a.tests) > 1 or any(t.column.synthesised for t in (*a.tests, *b.tests)):
+        return True
+    return any(_meet(a.outcome.test, t) for t in b.tests) and _meet(a.tests[0], b.outcome.test)

@@ -96,9 +96,12 @@ class _Search:
         wait = waits(self.trace, holds(self.trace, [outcome]))
         frames = [0, *2 ** np.arange(int(math.log2(len(self.trace) / 20 + 1)))]
         deadlines = (np.array(frames) + 0.5) * self.trace.step
-        if (place := self._clearest(wait, deadlines)) and (
-            first := next(self._cover(outcome, float(deadlines[place])), None)
-        ):
+        scores = self._clearness(wait, deadlines)
+        for rule in rules[:1]:
+            spread = math.sqrt(rule.base_rate * (1 - rule.base_rate))
+            scores[0] = max(scores[0], accuracy(rule) / len(self.trace) / spread)
+        place = int(scores.argmax())
+        if place and (first := next(self._cover(outcome, float(deadlines[place])), None)):
             deadline = _sharpest(wait, holds(self.trace, first.conditions), self.trace.step / 100)
             delayed = list(islice(self._cover(outcome, deadline or 0.0), most))
             if delayed and (not rules or accuracy(delayed[0]) > _DELAY_GAIN * accuracy(rules[0])):
@@ -135,7 +138,7 @@ class _Search:
         shares = [0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98]
         cuts = np.unique(np.quantile(values, shares, method="higher"))
         cuts = np.append(cuts[cuts > values.min()], np.nanmax(self.values))
-        cut = float(cuts[self._clearest(self.values, cuts)])
+        cut = float(cuts[self._clearness(self.values, cuts).argmax()])
         if not self.columns:
             return cover([], [cut])
         sides = [Condition(self.target, side) for side in cover([], [cut])]
@@ -145,8 +148,8 @@ class _Search:
             cut = cut if sharper is None else sharper
         return cover([], [cut], float(np.ptp(values)))
 
-    def _clearest(self, measure: Floats, cuts: Floats) -> int:
-        """The place of the cut in `measure` whose sides a single test tells apart most clearly."""
+    def _clearness(self, measure: Floats, cuts: Floats) -> Floats:
+        """For each cut in `measure`, the best single test's accuracy over the outcome's spread."""
         grades = len(cuts) + 1
         grade = np.searchsorted(cuts, measure[self.rows], "right").astype(np.int16)
         under = np.cumsum(np.bincount(grade, minlength=grades))[:-1] / len(grade)
@@ -158,7 +161,7 @@ class _Search:
             excess = below[:-1] - under[:, None] * below[-1]
             for side in (excess, -excess):
                 best = np.maximum(best, single_scores(side, bool(column.categories)) / spread)
-        return int(best.argmax())
+        return best / len(grade)
 
     def _sizes(self, space: Space) -> dict[Region, int]:
         """The rows in each region that has any."""

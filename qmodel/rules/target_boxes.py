@@ -83,7 +83,7 @@ def clarity(weights: Floats) -> float:
 def best_boxes(columns: list[Column], weights: Floats) -> list[dict[Column, Bools]]:
     """The heaviest box and the clearest, each as the rows that pass on each of its columns."""
     if len(columns) > MOST_COLUMNS:
-        histograms = np.array([np.bincount(c.bins, weights, BINS + 1) for c in columns])
+        histograms = np.array([np.bincount(c.bins, weights, BINS + 1) for c in columns], float)
         scores = single_scores(histograms, [bool(c.categories) for c in columns])
         columns = [columns[i] for i in np.argsort(-scores)[:MOST_COLUMNS]]
     search = _Search(columns, weights)

@@ -16,6 +16,10 @@ _DOUBT = 4.0
 """The evidence, in nats, that a bound or a rule needs beyond the cost of choosing it."""
 _CLEARER = 1.2
 """How many times clearer the clearest box must be to go before the heaviest."""
+_TOLL = 0.2
+"""The share of a box's mean weight that a row must exceed to be clearly a part of it."""
+_SURE = 3.5
+"""The standard errors by which fainter rows must gain, together, to be taken in too."""
 
 
 def best_tests(columns: list[Column], weights: Floats) -> tuple[list[Condition], Bools]:
@@ -26,9 +30,7 @@ def best_tests(columns: list[Column], weights: Floats) -> tuple[list[Condition],
     heavy, clear = (_Tests(box, weights, len(columns)) for box in best_boxes(columns, weights))
     best = heavy if heavy.settle() else None
     if best is None or clear.clarity() > _CLEARER * best.clarity():
-        # A toll on each row keeps the bounds from drifting out through the noise around the box.
-        toll = weights[clear.passing()].sum() / max(1, clear.passing().sum()) / 5
-        best = clear if clear.settle(toll) else best
+        best = clear if clear.settle() else best
     if best is None:
         return [], weights != 0
     tests = [Condition(column.name, _tidy(column, r)) for column, r in best.regions.items()]
@@ -56,24 +58,34 @@ class _Tests:
     def clarity(self) -> float:
         return clarity(self.weights[self.passing()])
 
-    def settle(self, toll: float = 0.0) -> bool:
+    def settle(self) -> bool:
         """Make the bounds exact and drop the needless ones. Tell if the rest is significant."""
         for column in [*self.rows] * 2:
-            self.fit(column, None, toll)
+            self.fit(column, None)
         while self.drop_weakest():
             for column, region in list(self.regions.items()):
-                self.fit(column, region, toll)
+                self.fit(column, region)
         nats = evidence_among(self.passing(), self.weights > 0, self.open)
         return nats >= 1.5 * _DOUBT + sum(cost for *_, cost in self.bounds())
 
-    def fit(self, column: Column, like: Region | None, toll: float) -> None:
+    def fit(self, column: Column, like: Region | None) -> None:
         """Find the column's best region given the others, with no bound that `like` lacks."""
         rows = self.passing(but=column) & np.isfinite(column.values)
-        values, weights = column.values[rows], self.weights[rows] - toll
+        values, weights = column.values[rows], self.weights[rows]
+        inside = self.passing()[rows]
+        toll = _TOLL * max(0.0, weights[inside].sum()) / max(1, np.count_nonzero(inside))
         if column.categories:
-            self._set(column, _best_categories(values, weights, column.categories))
+            tight, loose = (
+                _best_categories(values, each, column.categories)
+                for each in (weights - toll, weights)
+            )
         else:
-            self._set(column, _best_interval(values, weights, like))
+            order = np.argsort(values)
+            values, weights = values[order], weights[order]
+            tight, loose = (_best_interval(values, w, like) for w in (weights - toll, weights))
+        # Rows at the base rate weigh nothing on average, so an untolled bound drifts through them.
+        extra = loose.holds(values, column.categories) & ~tight.holds(values, column.categories)
+        self._set(column, loose if clarity(weights[extra]) > _SURE else tight)
 
     def bounds(self) -> Iterator[tuple[Column, Region, float]]:
         """Each bound's column, its region without the bound, and what the bound costs in nats."""
@@ -113,11 +125,11 @@ class _Tests:
 
 
 def _best_interval(values: Floats, weights: Floats, like: Region | None) -> Interval:
+    """The heaviest interval of some sorted values."""
     if not len(values):
         return Interval()
-    order = np.argsort(values)
-    starts = np.flatnonzero(changes(values[order]))
-    levels, sums = values[order[starts]], np.add.reduceat(weights[order], starts)
+    starts = np.flatnonzero(changes(values))
+    levels, sums = values[starts], np.add.reduceat(weights, starts)
     if isinstance(like, Interval):
         anchor = np.abs(sums).sum()  # So much weight at an end keeps the stretch there.
         sums[0] += anchor * (like.low == -math.inf)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import islice
 from pathlib import Path
 from statistics import median_high
 
@@ -18,12 +19,15 @@ from qmodel.trace.values import has_decimal_commas
 # In order of preference: a comma may be a decimal mark, and a space a part of a date.
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 _HEAD = 400
+_LONGEST = 1 << 18
 _QUOTED = re.compile(r'"[^"]*"')
 
 
-def read_delimited(db: DuckDBPyConnection, path: Path, head: str, options: LogOptions) -> Table:
-    """Read a UTF-8 file that begins with the text `head`."""
-    lines = _QUOTED.sub("q", head[: _offset(head)]).replace("'", "").split("\n")[:_HEAD]
+def read_delimited(db: DuckDBPyConnection, path: Path, line_ends: int, options: LogOptions) -> Table:
+    """Read a UTF-8 file that has so many line ends."""
+    with path.open(encoding="utf-8") as file:
+        head = "".join(islice(iter(lambda: file.readline(_LONGEST), ""), _HEAD))
+    lines = _QUOTED.sub("q", head).replace("'", "").split("\n")
     separator = _separator(lines, options.separator)
     room = max(line.count(separator) for line in lines) + 1
     check_size(0, room - 1)
@@ -36,6 +40,9 @@ def read_delimited(db: DuckDBPyConnection, path: Path, head: str, options: LogOp
         """quote = '"', escape = '"', nullstr = e'\\n\\n', allow_quoted_nulls = false, """
         "null_padding = true, strict_mode = false, parallel = false, buffer_size = 4194304)"
     )
+    ended = _is_ended(path)
+    if not _first(db, f"line = {line_ends + (not ended)}"):
+        _check_quotes(db, places, separator, median_high(line.count(separator) for line in lines))
     rows: Rows = {}
     for line, *cells in db.execute(f"from log limit {min(_HEAD, 50 + 20_000 // room)}").fetchall():
         if any(row := [tidy(cell) for cell in cells if cell is not None]):
@@ -66,7 +73,7 @@ def read_delimited(db: DuckDBPyConnection, path: Path, head: str, options: LogOp
     if row_names:
         notes.append("left out the row names")
     used = places[row_names : row_names + len(names)]
-    _check_widths(db, places, row_names + len(names), _is_ended(path), notes)
+    _check_widths(db, places, row_names + len(names), ended, notes)
     if len(names) == 1 and any(mark in names[0] for mark in "\t;|") and not options.separator:
         raise QModelError("Its rows differ in their separators. Name the right one: --separator.")
 
@@ -81,9 +88,12 @@ def read_delimited(db: DuckDBPyConnection, path: Path, head: str, options: LogOp
     return Table(columns, numbers, notes + ["decimal commas"] * comma, comma)
 
 
-def _offset(head: str) -> int:
-    """Where the first rows end."""
-    return sum(len(line) + 1 for line in head.split("\n", _HEAD)[:_HEAD])
+def _check_quotes(db: DuckDBPyConnection, places: list[str], separator: str, usual: int) -> None:
+    """Refuse a quote that has swallowed a row, which has the `usual` count of separators."""
+    mark = rf"\x{{{ord(separator):x}}}"
+    row = literal(rf"\n(?:[^\n{mark}]*{mark}){{{min(max(usual, 1), 999)}}}")
+    if line := _first(db, f"regexp_matches(concat_ws('', {', '.join(places)}), {row})"):
+        raise QModelError(f"Row {line} opens a quote and does not close it. Mend that row.")
 
 
 def _separator(lines: list[str], option: str | None) -> str:
@@ -130,9 +140,11 @@ def _drop_rows(
     dropped = {"blank row": _blank(places)}
     if len(names) > 1:
         dropped["comment"] = "c1 is null and (starts_with(c0, '#') or starts_with(c0, '```'))"
-        same = f"trim(c0, ' \ufeff') = {literal(names[0])} and trim(c1) = {literal(names[1])}"
-        quick = f"contains(c0, {literal(names[0])}) and contains(c1, {literal(names[1])})"
-        dropped["repeated header"] = f"case when {quick} then {same} end" if any(names) else "false"
+    if any(names) and len(names) > 1:
+        dropped["repeated header"] = " and ".join(
+            f"{place} in ({literal(name, ' ' + name, name + ' ', chr(0xFEFF) + name)})"
+            for place, name in zip(places, names[:2], strict=False)
+        )
     for what, condition in dropped.items():
         [(count,)] = db.execute(f"delete from log where {condition}").fetchall()
         if count:

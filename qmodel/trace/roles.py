@@ -49,7 +49,7 @@ def to_trace(table: Table, options: LogOptions, wanted: Wanted) -> Trace:
     free = [column for column in columns if column not in acting]
     time_column = _role(table, free, "time", options.time)
     episode_column = _role(table, free, "episode", options.episode)
-    acting += [c for c in columns if c.name.lower() == ACTION and not c.marked]
+    acting += [c for c in columns if _is_called(c, ACTION)]
     acting += [c for c in columns if c.name.lower().startswith(names.CONTROL)]
     if time_column and time_column not in columns:
         columns.append(time_column)
@@ -128,10 +128,14 @@ def _is_named(column: Column, table: Table, patterns: Names) -> bool:
     return any(column in table.named(pattern) for pattern in table.matching(patterns))
 
 
+def _is_called(column: Column, role: str) -> bool:
+    return names.split_unit(column.heading)[0].lower() == role
+
+
 def _role(table: Table, free: list[Column], role: str, option: str | None) -> Column | None:
     """The column that an option names, or else the one that is called by the role's name."""
     if not option:
-        called = [c for c in free if names.split_unit(c.heading)[0].lower() == role]
+        called = [c for c in free if _is_called(c, role)]
         return called[0] if called else None
     if not (found := table.named(option)):
         columns = some([column.heading for column in table.columns])
@@ -143,7 +147,7 @@ def _holds_words(column: Column, numbers: Numbers) -> bool:
     """Whether an action column that could be read as numbers is one of discrete actions."""
     empty = bool(np.isnan(numbers.values).all())
     spelled = numbers.boolean and not isinstance(column.data, np.ndarray)
-    return empty or (spelled and column.name.lower() == ACTION)
+    return empty or (spelled and _is_called(column, ACTION))
 
 
 def _no_variable(

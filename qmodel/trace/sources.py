@@ -71,24 +71,23 @@ def _read_file(db: DuckDBPyConnection, path: Path, copy: Path, options: LogOptio
             with copy.open("wb") as plain:
                 shutil.copyfileobj(stream, plain)
             return read_parquet(db, copy)
-        encoding = _copy_text(stream, copy, options.encoding)
+        encoding, line_ends = _copy_text(stream, copy, options.encoding)
     with copy.open(encoding="utf-8") as text:
-        head = text.read(2 * _BLOCK)
-    start = head.lstrip()[:100]
+        start = text.read(_BLOCK).lstrip()[:100]
     if not start:
         raise QModelError("It is empty. Give a log with a header and a row for each snapshot.")
     if "".join(start.split()).startswith(("[{", "<?xml", "<!DOCTYPE", "<html")):
         raise QModelError("It is a document. Export it as CSV, Parquet or JSON Lines.")
     is_json = start.startswith("{")
-    table = read_json_lines(db, copy) if is_json else read_delimited(db, copy, head, options)
+    table = read_json_lines(db, copy) if is_json else read_delimited(db, copy, line_ends, options)
     copy.unlink()
     if not encoding.lower().startswith("utf-8"):
         table.notes.insert(1, encoding)
     return table
 
 
-def _copy_text(stream: io.BufferedIOBase, copy: Path, encoding: str | None) -> str:
-    """Copy the text as UTF-8 with plain line ends, and return the encoding that it had."""
+def _copy_text(stream: io.BufferedIOBase, copy: Path, encoding: str | None) -> tuple[str, int]:
+    """Copy the text as UTF-8 with plain line ends, and return its encoding and their count."""
     import chardet
 
     head = stream.read(_EVIDENCE)
@@ -116,18 +115,18 @@ def _copy_text(stream: io.BufferedIOBase, copy: Path, encoding: str | None) -> s
                 # DuckDB skips an empty line, but counts a blank one as the user does.
                 if (ends[1:] & ends[:-1]).any():
                     data = (last + data).replace(b"\n\n", b"\n \n").replace(b"\n\n", b"\n \n")[1:]
-                lines, last = lines + np.count_nonzero(ends[1:]), data[-1:] or last
+                lines, last = lines + int(np.count_nonzero(ends[1:])), data[-1:] or last
                 check_size(lines - 1, 1)
                 plain.write(data)
                 if plain.tell() > _MAX_BYTES:
                     raise QModelError("It has more than 10 GB of text. Use a part of it.")
             # Half a character at the very end is dropped, but not a carriage return.
-            plain.write(b"\n" * (decoder.getstate()[1] & 1))
+            lines += plain.write(b"\n" * (decoder.getstate()[1] & 1))
     except (LookupError, UnicodeError) as error:
         raise QModelError(
             f"It cannot be read as {encoding!r} past row {lines}. Name its encoding with --encoding."
         ) from error
-    return encoding
+    return encoding, lines
 
 
 def _series(frame: Any) -> list[tuple[Any, Any]]:

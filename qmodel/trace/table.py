@@ -113,7 +113,7 @@ class Table:
             column.heading = tidy(column.heading) or f"column{place}"
         short = Counter(split_unit(column.heading)[0] for column in self.columns)
         taken: set[str] = set()
-        for column in self.columns:
+        for column in sorted(self.columns, key=lambda column: not column.marked):
             name, unit = (unmarked(column.heading), "")
             if not column.marked:
                 name, unit = split_unit(name)

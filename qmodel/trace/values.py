@@ -33,7 +33,7 @@ _KIND = f"""case
     when lower(cell) in ({literal(*TRUE, *FALSE)}) then 'boolean'
     when starts_with(cell, '''') and not ends_with(cell, '''') then 'marked'
     {" ".join(f"when cell similar to {literal(s)} then '{kind}'" for kind, s in _SHAPES.items())}
-    when cell similar to {literal(MOMENT)} then 'moment'
+    when cell similar to '.*[0-9].*' and cell similar to {literal(MOMENT)} then 'moment'
     else 'word' end"""
 
 

@@ -11,6 +11,7 @@ from qmodel.worlds.world import Snapshot, World
 KEYS = ("forward", "back", "left", "right", "jump", "crouch", "fire")
 """In the order of their bits in cg_statelog.c."""
 _SETTLING_FRAMES = 90
+_ENDLESS_FALL = -2400  # three seconds of free fall; outside a map, nothing would stop it
 _Place = Annotated[float, msgspec.Meta(ge=-65536, le=65536)]  # the bounds of every map
 
 
@@ -24,7 +25,8 @@ class OpenArenaWorld(World):
     """One player alone on `map`, beginning at rest near `start`.
 
     A snapshot is the start of a frame: it shows a key as soon as it is pressed, and the next one
-    shows the motion. Nothing observed depends on the seed. The episode ends if the player dies.
+    shows the motion. Nothing observed depends on the seed. The episode ends if the player dies
+    or falls off the map.
     """
 
     actions = tuple(f"{verb} {key}" for key in KEYS for verb in ("press", "release"))
@@ -69,7 +71,8 @@ class OpenArenaWorld(World):
     def _snapshot(self, row: bytes, actions: tuple[str, ...]) -> Snapshot:
         time, *numbers = map(float, row.split(b","))
         values = dict(zip(self._variables, numbers, strict=True))
-        return Snapshot(round(time - self._began, 3), values, actions, ended=values["health"] <= 0)
+        ended = values["health"] <= 0 or values["velocity_z"] < _ENDLESS_FALL
+        return Snapshot(round(time - self._began, 3), values, actions, ended=ended)
 
     def close(self) -> None:
         if self._game:

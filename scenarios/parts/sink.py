@@ -33,6 +33,8 @@ def sink(at: kit.Point = (0, 0, 0.6)) -> None:
         (0.85, 0.2, 0.15),
         qmodel_toggles="plug.open",
     )
+    ledge = origin + Vector((0, WIDTH / 2 + WALL + 0.06, DEPTH - WALL / 2))
+    kit.box("sink ledge", ledge, (LENGTH + 2 * WALL, 0.12, WALL))
     _tap(origin + Vector((0, 0, DEPTH + 0.19)))
     _water(origin)
 
