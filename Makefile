@@ -1,0 +1,56 @@
+# Each target does its own set-up: system packages, then the virtual environment in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+BLENDER_PACKAGES := libx11-6 libxrender1 libxfixes3 libxi6 libxkbcommon0 libsm6 libgl1 fonts-dejavu-core
+RENDER_PACKAGES := libegl1 libegl-mesa0 libgl1-mesa-dri
+GAME_PACKAGES := $(shell cat openarena_patch/packages.txt)
+
+# Installs those of the given Debian packages that are missing, and says so.
+define need
+@if command -v dpkg-query >/dev/null; then \
+  missing=$$(for p in $(1); do \
+    dpkg-query -W -f '$${Status}' $$p 2>/dev/null | grep -q 'ok installed' || echo $$p; done | xargs); \
+  if [ -n "$$missing" ]; then \
+    echo "Installing system packages: $$missing"; sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+    $$sudo apt-get -qq update && $$sudo env DEBIAN_FRONTEND=noninteractive \
+      apt-get -qq install -y --no-install-recommends $$missing >/dev/null; \
+  fi; \
+fi
+endef
+
+.PHONY: demo test lint bench openarena blender browser
+
+demo: blender
+	$(BIN)/qmodel run sink -o out/sink
+
+test: blender openarena browser .venv/dev
+	$(BIN)/pytest -q
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+openarena: .venv/base
+	$(call need,$(GAME_PACKAGES))
+	$(BIN)/python -m qmodel.worlds.openarena_build
+
+blender: .venv/base
+	$(call need,$(BLENDER_PACKAGES))
+
+browser:
+	$(call need,chromium $(RENDER_PACKAGES))
+
+$(BIN)/python:
+	$(call need,$(shell $(PYTHON) -c 'import ensurepip' 2>/dev/null || echo python3 python3-venv))
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml | $(BIN)/python
+	@echo "Installing qmodel and Blender's Python module into .venv"
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[blender]'
+	@touch $@
+
+.venv/dev: .venv/base
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[blender,gym,dev]'
+	@touch $@
