@@ -2,30 +2,27 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from qmodel.errors import QModelError
 
 
+def _option(default: float, text: str) -> Any:
+    return field(default=default, metadata={"help": text})
+
+
 @dataclass(frozen=True)
 class Parameters:
-    """The published values, but for `support`, which the paper does not give."""
+    """The published values, but for `support`, which the paper does not give. Each is an option."""
 
-    deadline: float = 0.11
-    """ϑ: how soon an effect must follow, in the trace's unit of time."""
-    gain: float = 0.05
-    """θ: the least rise in probability that relates two variables, or earns a rule a test."""
-    support: int = 20
-    """ω: the fewest rows on which a rule may rest."""
-    entries: int = 64
-    """The size of a compressible distribution, and so the most regions of a variable."""
-    compression: float = 0.05
-    """t: neighbours merge while their heights differ by less than this share of the samples."""
-    landmark_gain: float = 0.2
-    """θE: how much likelier a bin must become for its ends to be landmarks."""
-    narrowing_gain: float = 0.25
-    """θG: the least information gain, in bits, for which a test is narrowed."""
+    deadline: float = _option(0.11, "ϑ: how soon an effect must follow, in the log's unit of time")
+    gain: float = _option(0.05, "θ: the least rise in probability that earns a relation or a test")
+    support: int = _option(20, "ω: the fewest rows on which a rule may rest")
+    entries: int = _option(64, "the size of a distribution, and so a variable's most regions")
+    compression: float = _option(0.05, "t: entries merge while their heights differ by less")
+    landmark_gain: float = _option(0.2, "θE: how much likelier a bin must become to give landmarks")
+    narrowing_gain: float = _option(0.25, "θG: the least gain, in bits, that narrows a test")
 
     def __post_init__(self) -> None:
         self._require("deadline", float, lambda time: 0 <= time < math.inf, "a time of 0 or more")
