@@ -25,7 +25,7 @@ from qmodel.trace.options import LogOptions
 from qmodel.trace.table import Cells, Column, Table, check_size
 
 # Given more candidates, a detector takes short Western European files for other scripts.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252".split()  # noqa: SIM905
 _EVIDENCE = 1 << 27
 _BLOCK = 1 << 20
 _MAX_BYTES = 10 << 30
@@ -81,7 +81,7 @@ def _read_file(db: DuckDBPyConnection, path: Path, copy: Path, options: LogOptio
     is_json = start.startswith("{")
     table = read_json_lines(db, copy) if is_json else read_delimited(db, copy, line_ends, options)
     copy.unlink()
-    if not encoding.lower().startswith("utf-8"):
+    if not encoding.lower().startswith(("utf-8", "ascii")):
         table.notes.insert(1, encoding)
     return table
 
