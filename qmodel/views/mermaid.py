@@ -1,0 +1,34 @@
+"""A model as a Mermaid state diagram."""
+
+import re
+
+from qmodel.systems.model import Model
+from qmodel.views import words
+from qmodel.views.sketch import sketches
+
+# All that Mermaid, its Markdown or HTML might read as markup. "direction LR" is a command anywhere.
+_MARKUP = re.compile(r"[^\w ,.()=/+-]|^\W|(?<![^\W_])_|(?<=direction) |(?<=\d)[.)](?= )", re.I)
+
+
+def to_mermaid(model: Model) -> str:
+    """A composite state for each machine. Mermaid has no dashed arrow, so those read "after"."""
+    lines = ["stateDiagram-v2"]
+    for place, sketch in enumerate(sketches(model)):
+        names = {state.id: f"m{place}s{i}" for i, state in enumerate(sketch.states)}
+        lines.append(f'  state "{_text(". ".join([sketch.title, *sketch.notes]))}" as m{place} {{')
+        for state in sketch.states:
+            label = f"{state.id} {state.label}{' (inferred)' * state.inferred}"
+            lines += [f'    state "{_text(label)}" as {names[state.id]}']
+        if start := names.get(model.start.get(sketch.system.name, "")):
+            lines.append(f"    [*] --> {start}")
+        for arrow in sketch.arrows:
+            label = ", ".join(arrow.label(model.time_unit))
+            label = f"{words.TIME_PASSES} {label}".strip() if arrow.timed else label
+            label += ", seen once" * arrow.rare
+            lines.append(f"    {names[arrow.source]} --> {names[arrow.target]}: {_text(label)}")
+        lines.append("  }")
+    return "\n".join(lines) + "\n"
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(lambda found: f"#{ord(found[0])};", words.shortened(text, 200))

@@ -1,0 +1,91 @@
+"""Each variable over time, with its regions shaded."""
+
+import io
+import warnings
+from typing import Literal
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from qmodel.arrays import Floats
+from qmodel.errors import QModelError
+from qmodel.rules.rule import RuleSet
+from qmodel.trace.trace import Trace
+from qmodel.views import words
+from qmodel.views.series import Band, bands, buckets, envelope, extent, time_axis
+
+MOST_VARIABLES = 24
+MOST_NAMES = 10
+POINTS = 4000
+WIDTH, PANEL, TOP, BOTTOM = 11.0, 1.45, 0.35, 0.55
+"""In inches."""
+# A dollar sign in a name is no formula, and an SVG keeps its text as text.
+_STYLE = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none", "font.size": 8}
+
+
+def plot_regions(trace: Trace, rules: RuleSet, format: Literal["svg", "png", "pdf"]) -> bytes:
+    """A panel for each variable. Of too many, those of the best rules are drawn."""
+    trace = rules.extend(trace)
+    names = _variables(trace, rules)
+    if not names:
+        raise QModelError("The log has no variable to plot. Name some with --only.")
+    time, title = time_axis(trace)
+    starts, shown = buckets(len(trace), POINTS), names[:MOST_VARIABLES]
+    if len(shown) < len(names):
+        title += f"\n{len(shown)} of {len(names):,} variables, those of the best rules first"
+    height, picture = TOP + PANEL * len(shown) + BOTTOM, io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure((WIDTH, height))
+        figure.subplots_adjust(0.1, BOTTOM / height, 0.83, 1 - TOP / height, hspace=0.35)
+        panels = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
+        for axes, name in zip(panels, shown, strict=True):
+            low, high = envelope(trace.variables[name], starts)
+            _panel(axes, time[starts], low, high)
+            if name in trace.categories:
+                _name_categories(axes, trace.categories[name])
+            else:
+                _shade(axes, bands(rules.spaces.get(name, ()), *extent(low, high)))
+            unit = f" ({trace.units[name]})" if name in trace.units else ""
+            axes.set_title(words.shortened(name + unit, 100), loc="left", pad=3, size=9)
+        panels[-1].set_xlabel(title)
+        figure.savefig(picture, format=format, dpi=130)
+    return picture.getvalue()
+
+
+def _variables(trace: Trace, rules: RuleSet) -> list[str]:
+    tested = [test.variable for rule in rules.rules for test in (rule.outcome, *rule.conditions)]
+    names = [name for name in dict.fromkeys([*rules.spaces, *tested]) if name in trace.variables]
+    if len(names) > MOST_VARIABLES:
+        names = [name for name in dict.fromkeys([*tested, *names]) if name in trace.variables]
+    return names or list(trace.variables)
+
+
+def _panel(axes: Axes, time: Floats, low: Floats, high: Floats) -> None:
+    axes.plot(time.repeat(2), np.column_stack([low, high]).ravel(), color="#1f2933", linewidth=0.6)
+    least, most = extent(low, high)
+    axes.set_ylim(least - (most - least) / 10, most + (most - least) / 10)
+    axes.margins(x=0)
+    axes.locator_params("y", nbins=4)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _name_categories(axes: Axes, categories: tuple[str, ...]) -> None:
+    places = buckets(len(categories), MOST_NAMES)
+    axes.set_yticks(places, [words.shortened(categories[place], 15) for place in places])
+
+
+def _shade(axes: Axes, regions: list[Band]) -> None:
+    """Each region is named on the right, where there is room; landmarks have first choice."""
+    bottom, top = axes.get_ylim()
+    for band in regions:
+        axes.axhspan(band.low, band.high, color=band.colour, linewidth=2 * band.landmark, zorder=0)
+    named: list[float] = []
+    for band in reversed(regions):
+        middle = (band.low + band.high) / 2
+        if all(abs(middle - other) > (top - bottom) / MOST_NAMES for other in named):
+            named.append(middle)
+            name = words.shortened(band.name, 32)
+            axes.text(1.008, middle, name, va="center", transform=axes.get_yaxis_transform())

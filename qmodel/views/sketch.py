@@ -1,0 +1,130 @@
+"""What of a model is drawn: as many states and arrows as a reader can follow.
+
+The same limits keep layout quick, since its cost grows much faster than the graph.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from qmodel.systems.model import Model, State, System, Transition
+from qmodel.views import words
+
+READABLE = 32
+"""The most states of a machine that is shown whole."""
+COMMONEST = 20
+"""The states that are shown of a larger one."""
+MOST_ARROWS = 60
+ALL_STATES = 400
+"""The states that the machines of one model share."""
+SURE = 0.95
+"""A lower chance is written on its arrow."""
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """Parallel transitions, commonest first: all by actions, or all by time passing."""
+
+    source: str
+    target: str
+    timed: bool
+    transitions: list[Transition]
+
+    @property
+    def count(self) -> int:
+        return sum(transition.count for transition in self.transitions)
+
+    @property
+    def rare(self) -> bool:
+        return all(transition.anomaly for transition in self.transitions)
+
+    def label(self, time_unit: str) -> list[str]:
+        """A line for each of the commonest transitions."""
+        lines = list(dict.fromkeys(_caption(each, time_unit) for each in self.transitions))
+        return lines if len(lines) <= 3 else [*lines[:2], f"and {len(lines) - 2} more"]
+
+
+@dataclass(frozen=True)
+class Sketch:
+    title: str
+    system: System
+    states: list[State]
+    arrows: list[Arrow]
+    notes: list[str]
+    """What was left out."""
+
+
+def machines(systems: Sequence[System], whole: str = "") -> Iterator[tuple[str, System]]:
+    """Each system and then its parts, with their titles."""
+    for system in systems:
+        title = f"{system.name} (part of {whole})" if whole else system.name
+        yield title, system
+        yield from machines(system.parts, system.name)
+
+
+def commonest(system: System, most: int) -> tuple[list[State], str]:
+    """The `most` states with the most rows, in their own order, and a note if any is left out."""
+    if len(system.states) <= most:
+        return system.states, ""
+    kept = {state.id for state in sorted(system.states, key=lambda state: -state.rows)[:most]}
+    states = [state for state in system.states if state.id in kept]
+    share = sum(state.rows for state in states) / max(sum(s.rows for s in system.states), 1)
+    note = f"The {most} commonest of {len(system.states):,} states ({words.percent(share)} of rows)"
+    return states, note
+
+
+def readable(system: System, most: int = READABLE) -> tuple[list[State], str]:
+    return commonest(system, most if len(system.states) <= most else min(most, COMMONEST))
+
+
+def sketches(model: Model) -> list[Sketch]:
+    titled = list(machines(model.systems))
+    sizes = [len(system.states) for _, system in titled]
+    fitting = (n for n in range(READABLE, 4, -1) if sum(min(n, s) for s in sizes) <= ALL_STATES)
+    most = next(fitting, 4)
+    return [_sketch(title, system, most) for title, system in titled]
+
+
+def _sketch(title: str, system: System, most: int) -> Sketch:
+    states, note = readable(system, most)
+    arrows = _merged(system, {state.id for state in states})
+    kept = _clearest(arrows, len(states), min(MOST_ARROWS, 2 * most))
+    notes = [note] if note else []
+    if len(kept) < len(arrows):
+        notes.append(f"{words.counted(len(arrows) - len(kept), 'rarer arrow')} left out")
+    return Sketch(title, system, states, kept, notes)
+
+
+def _merged(system: System, ids: set[str]) -> list[Arrow]:
+    """The arrows between these states, commonest first. An action that changes nothing has none."""
+    parallel = defaultdict(list)
+    for each in sorted(system.transitions, key=lambda transition: -transition.count):
+        timed = each.action is None
+        if each.source in ids and each.target in ids and (timed or each.source != each.target):
+            parallel[each.source, each.target, timed].append(each)
+    arrows = [Arrow(*ends, transitions) for ends, transitions in parallel.items()]
+    return sorted(arrows, key=lambda arrow: -arrow.count)
+
+
+def _clearest(arrows: list[Arrow], states: int, most: int) -> list[Arrow]:
+    """Each state's commonest way in and out, then the commonest others while there is room."""
+    ways: dict[tuple[str, str], int] = {}
+    for place, arrow in enumerate(arrows):
+        ways.setdefault(("out of", arrow.source), place)
+        ways.setdefault(("into", arrow.target), place)
+    kept = set(ways.values())
+    for place, arrow in enumerate(arrows):
+        if len(kept) < (min(most, 2 * states) if arrow.rare else most):
+            kept.add(place)
+    return [arrows[place] for place in sorted(kept)]
+
+
+def _caption(transition: Transition, time_unit: str) -> str:
+    parts = [] if transition.action is None else [transition.action]
+    if transition.duration and transition.duration.typical:
+        parts.append(words.duration_text(transition.duration.typical, time_unit))
+    if transition.when:
+        parts.append(f"when {words.conditions_text(transition.when)}")
+    if transition.probability < SURE:
+        parts.append(f"({words.percent(transition.probability)})")
+    return " ".join(parts)

@@ -1,0 +1,116 @@
+"""A model or a set of rules, for a terminal."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from qmodel.rules.rule import RuleSet
+from qmodel.systems.model import Model, State, System, Transition
+from qmodel.views import words
+from qmodel.views.sketch import machines, readable
+
+WIDTH = 100
+MOST_WAYS_OUT = 8
+MOST_REGIONS = 40
+
+
+def printable(text: str) -> str:
+    """The text with every control character but the newline spelled out."""
+    return _joined(text.split("\n"))
+
+
+def model_text(model: Model) -> str:
+    """Each system: what it is about, its states, and the transitions out of each."""
+    systems = words.counted(len(model.systems), "system")
+    rules = words.counted(len(model.rules), "rule")
+    lines = [f"{systems} and {rules}, learned from {words.counted(model.rows, 'row')}."]
+    for title, system in machines(model.systems):
+        lines += ["", *_system_lines(title, system, model.time_unit)]
+    return _joined(lines)
+
+
+def rules_text(rules: RuleSet, time_unit: str = "s") -> str:
+    """Each variable's regions, then the rules, best first and numbered from 1."""
+    regions = [
+        (name, words.listed([words.region_text(each) for each in space], MOST_REGIONS, " | "))
+        for name, space in rules.spaces.items()
+    ]
+    derived = [(name, f"= {how}") for name, how in rules.derived.items() if name != how]
+    lines = []
+    for heading, rows in (("Regions", regions), ("Derived variables", derived)):
+        lines += [heading, *_aligned(rows), ""] if rows else []
+    lines.append("Rules, best first" if rules.rules else "No rule was found.")
+    digits = len(str(len(rules.rules)))
+    for place, rule in enumerate(rules.rules, 1):
+        base = f"base rate {words.percent(rule.base_rate)}"
+        lines.append(f"  {place:>{digits}}. {words.rule_text(rule, time_unit)}, {base}")
+    return _joined(lines)
+
+
+def _system_lines(title: str, system: System, time_unit: str) -> Iterator[str]:
+    states, note = readable(system)
+    size = words.counted(len(system.states), "state")
+    yield f"{title}: {size}, {words.counted(len(system.transitions), 'transition')}"
+    yield from _aligned(words.system_facts(system))
+    if note:
+        yield f"  {note}; model.json has them all."
+    ways_out = defaultdict(list)
+    for transition in sorted(system.transitions, key=lambda transition: -transition.count):
+        ways_out[transition.source].append(transition)
+    labels = {state.id: state.label for state in system.states}
+    for state in states:
+        yield ""
+        yield f"  {state.id}  {state.label}  [{_stay(state, time_unit)}]"
+        indent = " " * (len(state.id) + 4)
+        meaning = words.meaning(state) + words.influence_texts(system, state, time_unit)
+        yield from _wrapped(indent, "; ".join(meaning))
+        yield from (indent + line for line in _ways(ways_out[state.id], labels, time_unit))
+
+
+def _stay(state: State, time_unit: str) -> str:
+    if state.inferred:
+        return "inferred, never seen"
+    visits = words.counted(state.visits, "visit")
+    if state.duration is None:
+        return visits
+    return f"{visits}, typically {words.duration_text(state.duration.typical, time_unit)}"
+
+
+def _ways(transitions: list[Transition], labels: dict[str, str], time_unit: str) -> Iterator[str]:
+    """One state's transitions. Actions that never did anything there share a line."""
+    effective = {each.action for each in transitions if each.target != each.source} | {None}
+    ways = [each for each in transitions if each.action in effective]
+    for each in ways[:MOST_WAYS_OUT]:
+        figures = [words.evidence_text(each)]
+        if each.probability < 1:
+            figures.append(words.percent(each.probability))
+        if each.duration and each.duration.typical:
+            figures.append(f"after {words.duration_text(each.duration.typical, time_unit)}")
+        target = f"{each.target} {words.shortened(labels[each.target], 40)}"
+        effect = "no change" if each.target == each.source else target
+        yield f"- {words.cause_text(each)} -> {effect}  [{', '.join(figures)}]"
+    if len(ways) > MOST_WAYS_OUT:
+        yield f"- and {words.counted(len(ways) - MOST_WAYS_OUT, 'rarer transition')}"
+    if idle := [words.cause_text(each) for each in transitions if each.action not in effective]:
+        yield f"- no effect: {words.listed(idle, MOST_WAYS_OUT)}"
+
+
+def _aligned(rows: list[tuple[str, str]]) -> Iterator[str]:
+    width = min(max((len(heading) for heading, _ in rows), default=0), WIDTH // 3)
+    for heading, text in rows:
+        yield from _wrapped(f"  {heading:<{width}}  ", text) or [f"  {heading}"]
+
+
+def _wrapped(start: str, text: str) -> list[str]:
+    return textwrap.wrap(
+        words.one_line(text),
+        max(WIDTH, len(start) + WIDTH // 2),
+        initial_indent=start,
+        subsequent_indent=" " * len(start),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _joined(lines: Iterable[str]) -> str:
+    return "\n".join(map(words.one_line, lines))
