@@ -35,7 +35,5 @@ def cluster_rules(trace: Trace, parameters: Parameters = PUBLISHED) -> RuleSet:
 def _named(region: Interval) -> Interval:
     if region.dwell:
         return point(region.low)
-    low, high = (
-        number(end, (region.high - region.low) / 1000) for end in (region.low, region.high)
-    )
-    return replace(region, name=f"from {low} up to {high}")
+    # The ends are samples, and one may lie just beside a point: rounding would hide the gap.
+    return replace(region, name=f"from {number(region.low)} up to {number(region.high)}")
