@@ -95,7 +95,9 @@ def main() -> None:
     with BlenderWorld(scene("sink")) as world:
         world.watch(SENSES)
         rows = full_sink(stage, world, False) + full_sink(stage, world, True)
-    print(table(["full sink", "clock", "frame_set, ms", "live step, ms", "ratio"], rows), end="\n\n")
+    print(
+        table(["full sink", "clock", "frame_set, ms", "live step, ms", "ratio"], rows), end="\n\n"
+    )
     rows = [long_run("ball", "push ball", 200_000), long_run("sink", "push tap", 5_000)]
     print(table(["scene", "steps", "first tenth, ms", "last tenth, ms", "MB grown"], rows))
 

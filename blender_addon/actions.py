@@ -32,7 +32,8 @@ class Hands:
     def __init__(self, cast: Cast, vision: Vision, step_time: float, random: Random) -> None:
         self._vision, self._step_time, self._random = vision, step_time, random
         self._routes: dict[Body, list[Any]] = {}
-        self._shoved: list[Body] = []
+        self._letting_go: set[Body] = set()
+        """The bodies to release as soon as they have no further to go."""
         self._verbs: dict[str, Callable[[Prop, Body], None]] = {
             "hold": self._hold,
             "drop": self._drop,
@@ -49,7 +50,7 @@ class Hands:
 
     def reset(self) -> None:
         self._routes.clear()
-        self._shoved.clear()
+        self._letting_go.clear()
 
     def do(self, action: Action) -> None:
         prop = action.thing
@@ -59,24 +60,29 @@ class Hands:
             else:
                 self._verbs[action.verb](prop, prop.body)
 
+    def let_go(self, body: Body) -> None:
+        """Release it after this step, or at the end of its way if it is being carried."""
+        self._letting_go.add(body)
+
     def before_step(self) -> None:
         for body, route in list(self._routes.items()):
+            if not route:  # It has rested for a step, so letting go will not throw it.
+                del self._routes[body]
+                continue
             at, reach = body.position, CARRY_SPEED * self._step_time
             while route and (route[0] - at).length <= reach:
                 reach -= (route[0] - at).length
                 at = route.pop(0)
             body.place(at + (route[0] - at).normalized() * reach if route else at)
-            if not route:
-                del self._routes[body]
 
     def after_step(self) -> None:
-        while self._shoved:
-            self._shoved.pop().release()
+        for body in self._letting_go - self._routes.keys():
+            self._letting_go.remove(body)
+            body.release()
 
     def _hold(self, prop: Prop, body: Body) -> None:
         self._routes.pop(body, None)
-        if body in self._shoved:
-            self._shoved.remove(body)
+        self._letting_go.discard(body)
         body.hold()
 
     def _drop(self, prop: Prop, body: Body) -> None:
@@ -90,19 +96,21 @@ class Hands:
             body.place(
                 body.position + (self._vision.motions[prop].velocity + push) * self._step_time
             )
-            self._shoved.append(body)
+            self.let_go(body)
 
     def _move(self, prop: Prop, body: Body, target: Prop) -> None:
-        """Carry it up, across and down, to a random point of a place or to just above an object."""
+        """Carry it up, across and down, to a place or to just above an object."""
         self._hold(prop, body)
         start, shape = body.position, target.shape
-        if target.is_place:
+        end = Vector(shape.to_world((shape.low + shape.high) / 2))
+        if target.sets_down:
+            self.let_go(body)
+        elif target.is_place:
             point = [
                 self._random.uniform(*span) for span in zip(shape.low, shape.high, strict=True)
             ]
             end = Vector(shape.to_world(np.array(point)))
         else:
-            end = Vector(shape.to_world((shape.low + shape.high) / 2))
             end.z = shape.heights()[1] + start.z - prop.shape.heights()[0] + CLEARANCE
         top = max(start.z, end.z)
         self._routes[body] = [Vector((*start.xy, top)), Vector((*end.xy, top)), end]

@@ -9,7 +9,6 @@ from qmodel.errors import QModelError
 
 LAP = 250
 """The most frames that the cache grows to before the timeline starts over."""
-_POSE = ("location", "rotation_euler", "rotation_quaternion", "rotation_axis_angle", "scale")
 
 
 class Physics:
@@ -51,12 +50,26 @@ class Physics:
         self.scene.frame_set(self._frame, subframe=1e-6 * max(self._frame, 1))
 
 
+class Pose:
+    """Where an object was found, and at what size."""
+
+    PARTS = "location rotation_euler rotation_quaternion rotation_axis_angle scale delta_scale"
+
+    def __init__(self, item: Any) -> None:
+        self._item = item
+        self._parts = {part: tuple(getattr(item, part)) for part in self.PARTS.split()}
+
+    def restore(self) -> None:
+        for part, value in self._parts.items():
+            setattr(self._item, part, value)
+
+
 class Body:
     """A rigid body, and how to put it back as it was found."""
 
     def __init__(self, item: Any) -> None:
         self.item, self._rigid = item, item.rigid_body
-        self._pose = {part: tuple(getattr(item, part)) for part in _POSE}
+        self._pose = Pose(item)
         self._layers = tuple(self._rigid.collision_collections)
         self._was_held = self.held = self._rigid.kinematic
         self._could_sleep = self._rigid.use_deactivation
@@ -96,5 +109,4 @@ class Body:
         self.set_solid(True)
         self._rigid.kinematic = self.held = self._was_held
         self._rigid.use_deactivation = may_sleep and self._could_sleep
-        for part, value in self._pose.items():
-            setattr(self.item, part, value)
+        self._pose.restore()

@@ -34,6 +34,7 @@ class Stage(World):
         self.ended = False
         """Set this to tell the client that the episode is over."""
         self._observer: Observer | None = None
+        self._behaviours: list[Behaviour] = []
         self._closed = False
         try:
             self.reset()
@@ -51,7 +52,7 @@ class Stage(World):
         self._tried: list[str] = []
         self.hands.reset()
         self.vision.reset()
-        self._behaviours: list[Behaviour] = [
+        self._behaviours = [
             kind(prop, self)
             for setting, kind in BEHAVIOURS.items()
             for prop in self.cast.props
@@ -102,6 +103,8 @@ class Stage(World):
 
     def _restore(self, may_sleep: bool = False) -> None:
         self.physics.restart()
+        for behaviour in self._behaviours:
+            behaviour.undo()
         for body in self.cast.bodies.values():
             body.restore(may_sleep)
         for thing in self.cast.things.values():

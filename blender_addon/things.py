@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,6 +44,10 @@ class Thing:
         """Whether one of its properties, or a kind of relation, is observable."""
         return self.observable and aspect not in self._hidden
 
+    def measures(self, aspect: str) -> bool:
+        """Whether a built-in variable, such as `speed` or `inside.sink`, is wanted at all."""
+        return not self.has("measures") or aspect in listed(self.setting("measures", ""))
+
     def has(self, setting: str) -> bool:
         return PREFIX + setting in self.item
 
@@ -62,6 +67,15 @@ class Thing:
         value = self.item[self.properties[name]]
         return value if isinstance(value, str) else float(value)
 
+    def is_float(self, name: str) -> bool:
+        return isinstance(self._initial[self.properties[name]], float)
+
+    def slider(self, name: str) -> tuple[float, float]:
+        """The range that a number's slider was given, or else 0 to 1."""
+        slider = self.item.id_properties_ui(self.properties[name]).as_dict()
+        low, high = slider.get("soft_min", 0), slider.get("soft_max", 1)
+        return (low, high) if 0 < high - low < 1e9 else (0, 1)
+
     def set(self, name: str, value: Value) -> None:
         key = self.properties[name]
         self.item[key] = type(self._initial[key])(value)
@@ -79,7 +93,8 @@ class Prop(Thing):
         self.body = body
         self.movable = bool(body and item.rigid_body.type == "ACTIVE")
         self.moves = self.movable or bool(item.animation_data)
-        self.is_place = self.setting("place", False)
+        self.sets_down = self.setting("sets_down", False)
+        self.is_place = self.setting("place", False) or self.sets_down
 
     @cached_property
     def shape(self) -> Shape:
@@ -106,7 +121,7 @@ class Cast:
     """All that is in a scene. An object with no rigid body and no custom property is scenery."""
 
     def __init__(self, scene: Any) -> None:
-        items = sorted(scene.objects, key=lambda item: item.name)
+        items = sorted(filterfalse(_is_piece, scene.objects), key=lambda item: item.name)
         self.bodies = {item.name: Body(item) for item in items if item.rigid_body}
         self.groups = [
             Group(group, [b for name, b in self.bodies.items() if name in group.all_objects])
@@ -136,12 +151,20 @@ class Cast:
         return thing
 
     def variable(self, owner: Thing, setting: str) -> tuple[Thing, str]:
-        """The custom property that a setting names, as `object.property` or as the owner's own."""
+        """The number or boolean that a setting names, as `object.property` or the owner's own."""
         name, _, key = owner.setting(setting, "").rpartition(".")
         thing = self.things.get(word(name)) if name else owner
         if not thing or word(key) not in thing.properties:
             raise owner.fault(setting, "names no custom property")
+        if isinstance(thing.get(word(key)), str):
+            raise owner.fault(setting, "must name a number or a boolean")
         return thing, word(key)
+
+
+def _is_piece(item: Any) -> bool:
+    """Whether it only lends its shape to a compound body."""
+    whole = item.parent and item.parent.rigid_body
+    return bool(item.rigid_body and whole and whole.collision_shape == "COMPOUND")
 
 
 def listed(text: str) -> list[str]:

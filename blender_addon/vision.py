@@ -1,6 +1,5 @@
 """Measures every object's properties and relations."""
 
-import math
 from collections.abc import Callable, Iterator
 from itertools import combinations, permutations
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from qmodel.errors import QModelError
 from qmodel.perception.space import Value
 
 from .shapes import CONTACT, Shape
-from .things import Cast, Group, Prop, Thing
+from .things import Cast, Group, Prop, Thing, listed
 
 MAX_OBJECTS = 60
 """Observable objects in a scene: relations and actions grow with the square of their number."""
@@ -84,6 +83,11 @@ class Vision:
         self._poses = np.empty((0, 16), np.float32)
         self.sensors = [s for thing in cast.things.values() for s in self._properties(thing)]
         self.sensors += self._relations(seen)
+        names = {sensor.name for sensor in self.sensors}
+        for thing in cast.things.values():
+            for aspect in listed(thing.setting("measures", "")):
+                if f"{thing.name}.{aspect}" not in names:
+                    raise thing.fault("measures", f"lists {aspect}, which it does not have")
 
     def reset(self) -> None:
         self._memory.clear()
@@ -114,10 +118,12 @@ class Vision:
 
     def _properties(self, thing: Thing) -> Iterator[Sensor]:
         readings = {
-            name: (lambda name=name: thing.get(name), _scale(thing, key))
-            for name, key in thing.properties.items()
+            name: (lambda name=name: thing.get(name), _scale(thing, name))
+            for name in thing.properties
         }
-        built_in = self._built_in(thing)
+        built_in = {
+            name: how for name, how in self._built_in(thing).items() if thing.measures(name)
+        }
         for name, (read, scale) in {**built_in, **readings}.items():
             yield Sensor(f"{thing.name}.{name}", read, thing.shows(name), scale)
 
@@ -169,10 +175,10 @@ class Vision:
         """Those that can change. The one that moves is named first."""
         solid = sorted((prop for prop in seen if prop.body), key=lambda prop: not prop.moves)
         for a, b in combinations(solid, 2):
-            if a.moves:
+            if a.moves and a.measures(f"touching.{b.name}"):
                 yield self._relation(a, "touching", b, self._touching)
         for a, b in permutations(seen, 2):
-            if a.moves and a.shape.fits_in(b.shape):
+            if a.moves and a.measures(f"inside.{b.name}") and a.shape.fits_in(b.shape):
                 yield self._relation(a, "inside", b, _inside)
 
     def _relation(self, a: Prop, kind: str, b: Prop, holds: Callable[[Prop, Prop], bool]) -> Sensor:
@@ -200,10 +206,8 @@ def _inside(a: Prop, b: Prop) -> bool:
     return bool(b.shape.outside(np.array(a.shape.position)) < 0)
 
 
-def _scale(thing: Thing, key: str) -> float:
-    """A float's scale is the range that its slider was given, or else 1."""
-    if not isinstance(thing.item[key], float):
+def _scale(thing: Thing, name: str) -> float:
+    if not thing.is_float(name):
         return 0.0
-    slider = thing.item.id_properties_ui(key).as_dict()
-    span = slider["soft_max"] - slider["soft_min"]
-    return float(span) if math.isfinite(span) and span < 1e9 else 1.0
+    low, high = thing.slider(name)
+    return high - low

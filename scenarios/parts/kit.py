@@ -1,7 +1,9 @@
 """Makes objects and rigid bodies. Lengths are in metres; keywords become custom properties."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +35,38 @@ def box(name: str, at: Point, size: Point, colour: Colour = GREY, **properties: 
 def cylinder(
     name: str, at: Point, radius: float, height: float, colour: Colour = GREY, **properties: Any
 ) -> Any:
+    outline = [(0, -height / 2), (radius, -height / 2), (radius, height / 2), (0, height / 2)]
+    return lathe(name, at, outline, colour, **properties)
+
+
+def lathe(
+    name: str,
+    at: Point,
+    outline: Sequence[Point],
+    colour: Colour = GREY,
+    sides: int = 32,
+    **properties: Any,
+) -> Any:
+    """What an outline of (radius, height) points sweeps out about the vertical."""
     shape = bmesh.new()
-    bmesh.ops.create_cone(
-        shape, cap_ends=True, segments=24, radius1=radius, radius2=radius, depth=height
-    )
+    points = [shape.verts.new((radius, 0, height)) for radius, height in outline]
+    edges = [shape.edges.new(pair) for pair in pairwise(points)]
+    bmesh.ops.spin(shape, geom=edges, axis=(0, 0, 1), angle=math.tau, steps=sides)
+    bmesh.ops.remove_doubles(shape, verts=shape.verts, dist=1e-5)
+    bmesh.ops.recalc_face_normals(shape, faces=shape.faces)
     return add(name, at, mesh(name, shape, colour), **properties)
+
+
+def facing(item: Any) -> Any:
+    """Tip its mesh forward, so that what pointed up points at the viewer, along −y."""
+    item.data.transform(Matrix.Rotation(math.pi / 2, 4, "X"))
+    return item
+
+
+def attach(parent: Any, *children: Any) -> None:
+    """Have the children, which were placed relative to the parent, move with it."""
+    for child in children:
+        child.parent = parent
 
 
 def sphere_mesh(name: str, radius: float, colour: Colour) -> Any:
@@ -50,8 +79,25 @@ def sphere_mesh(name: str, radius: float, colour: Colour) -> Any:
 
 def zone(name: str, at: Point, size: Point, **properties: Any) -> Any:
     """An unseen box: a place to move things to, or the space in which a group is counted."""
-    item = add(name, at, None, qmodel_unobservable=True, **properties)
+    item = add(name, at, None, **{"qmodel_unobservable": True, **properties})
     item.empty_display_type, item.scale = "CUBE", [side / 2 for side in size]
+    return item
+
+
+def spot(name: str, at: Point, size: Point) -> Any:
+    """A box in which `move` sets things down, and which they can be seen to be inside."""
+    return zone(name, at, size, qmodel_sets_down=True, qmodel_unobservable=False)
+
+
+def rule(name: str, at: Point, **properties: Any) -> Any:
+    """An unseen object that only carries a behaviour."""
+    return zone(name, at, (0.05, 0.05, 0.05), **properties)
+
+
+def gauge(item: Any, variable: str, share: float = 0) -> Any:
+    """Have its size show a custom property, which begins at this share of its range."""
+    item["qmodel_shows"], item["qmodel_unobservable"] = variable, True
+    item.delta_scale = [share] * 3
     return item
 
 
@@ -60,7 +106,10 @@ def mesh(name: str, shape: Any, colour: Colour) -> Any:
     shape.to_mesh(data)
     shape.free()
     material = bpy.data.materials.new(name)
-    material.diffuse_color = (*colour, 1)
+    material.diffuse_color = (*colour, 1)  # For the viewport, and the node for a render.
+    if not material.node_tree:
+        material.use_nodes = True
+    material.node_tree.nodes["Principled BSDF"].inputs["Base Color"].default_value = (*colour, 1)
     data.materials.append(material)
     return data
 
@@ -83,6 +132,17 @@ def group(name: str, **properties: Any) -> Any:
     return collection
 
 
+def supply(
+    group: Any, at: Point, count: int, radius: float, colour: Colour, **settings: Any
+) -> None:
+    """A liquid, as frictionless spheres. They wait below the group's floor for an emitter."""
+    drop, depth = sphere_mesh(group.name, radius, colour), group["qmodel_floor"] - 2
+    for i in range(count):
+        where = (at[0] + (i % 10 - 4.5) * 0.1, at[1] + (i // 10 - 4) * 0.1, depth)
+        item = add(f"{group.name}.{i:03}", where, drop, into=group)
+        rigid(item, "SPHERE", active=True, friction=0.0, **settings)
+
+
 def rigid(item: Any, shape: str, active: bool = False, **settings: Any) -> Any:
     """Make it a rigid body. `settings` are Blender's own, such as friction and restitution."""
     with bpy.context.temp_override(object=item):
@@ -92,6 +152,11 @@ def rigid(item: Any, shape: str, active: bool = False, **settings: Any) -> Any:
     for key, value in {**defaults, **settings}.items():
         setattr(item.rigid_body, key, value)
     return item
+
+
+def layers(*numbers: int) -> list[bool]:
+    """A body's `collision_collections`. Two bodies meet only if they share a layer."""
+    return [number in numbers for number in range(20)]
 
 
 def save(build: Callable[[], None]) -> None:

@@ -36,7 +36,8 @@ def sink(at: kit.Point = (0, 0, 0.6)) -> None:
     ledge = origin + Vector((0, WIDTH / 2 + WALL + 0.06, DEPTH - WALL / 2))
     kit.box("sink ledge", ledge, (LENGTH + 2 * WALL, 0.12, WALL))
     _tap(origin + Vector((0, 0, DEPTH + 0.19)))
-    _water(origin)
+    water = kit.group("water", qmodel_inside="basin", qmodel_floor=origin.z - 0.3)
+    kit.supply(water, origin, POOL, DROP, WATER, mass=0.1)
 
 
 def _wall(name: str, at: Any, size: kit.Point) -> Any:
@@ -74,14 +75,3 @@ def _tap(spout: Any) -> None:
     )
     kit.box("tap arm", spout + Vector((0, reach / 2, DROP)), (0.04, reach, 0.03))
     kit.cylinder("tap stem", spout + Vector((0, reach, -0.07)), 0.025, 0.24)
-
-
-def _water(origin: Any) -> None:
-    floor = origin.z - 0.3
-    water = kit.group("water", qmodel_inside="basin", qmodel_floor=floor)
-    drop = kit.sphere_mesh("water", DROP, WATER)
-    for i in range(POOL):
-        # The supply waits below the group's floor, where the tap finds it.
-        at = (origin.x + (i % 10 - 4.5) * 0.1, origin.y + (i // 10 - 4) * 0.1, floor - 2)
-        item = kit.add(f"water.{i:03}", at, drop, into=water)
-        kit.rigid(item, "SPHERE", active=True, mass=0.1, friction=0.0)
