@@ -9,6 +9,7 @@ import graphviz
 
 from qmodel.systems.model import Model, State
 from qmodel.views import words
+from qmodel.views.fonts import fonts
 from qmodel.views.sketch import Arrow, Sketch, sketches
 
 Format = Literal["svg", "png", "pdf"]
@@ -51,7 +52,8 @@ def _render(source: str, format: Format) -> bytes:
     graph = pygraphviz.AGraph(string=source)
     if format == "png":
         graph.graph_attr.update(dpi="192", size="32,32")
-    return bytes(graph.draw(format=format, prog="dot"))
+    with fonts():
+        return bytes(graph.draw(format=format, prog="dot"))
 
 
 def _digraph() -> graphviz.Digraph:

@@ -5,7 +5,6 @@ import warnings
 from typing import Literal
 
 import matplotlib
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -14,11 +13,11 @@ from qmodel.errors import QModelError
 from qmodel.rules.rule import RuleSet
 from qmodel.trace.trace import Trace
 from qmodel.views import words
-from qmodel.views.series import Band, bands, buckets, envelope, extent, time_axis
+from qmodel.views.series import Band, Thinning, bands, category_ticks, extent, time_axis
 
 MOST_VARIABLES = 24
 MOST_NAMES = 10
-POINTS = 4000
+POINTS = 6000
 WIDTH, PANEL, TOP, BOTTOM = 11.0, 1.45, 0.35, 0.55
 """In inches."""
 # A dollar sign in a name is no formula, and an SVG keeps its text as text.
@@ -32,7 +31,7 @@ def plot_regions(trace: Trace, rules: RuleSet, format: Literal["svg", "png", "pd
     if not names:
         raise QModelError("The log has no variable to plot. Name some with --only.")
     time, title = time_axis(trace)
-    starts, shown = buckets(len(trace), POINTS), names[:MOST_VARIABLES]
+    thinning, shown = Thinning(len(trace), POINTS), names[:MOST_VARIABLES]
     if len(shown) < len(names):
         title += f"\n{len(shown)} of {len(names):,} variables, those of the best rules first"
     height, picture = TOP + PANEL * len(shown) + BOTTOM, io.BytesIO()
@@ -42,12 +41,13 @@ def plot_regions(trace: Trace, rules: RuleSet, format: Literal["svg", "png", "pd
         figure.subplots_adjust(0.1, BOTTOM / height, 0.83, 1 - TOP / height, hspace=0.35)
         panels = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
         for axes, name in zip(panels, shown, strict=True):
-            low, high = envelope(trace.variables[name], starts)
-            _panel(axes, time[starts], low, high)
+            values = thinning.of(trace.variables[name])
+            _panel(axes, time[thinning.rows], values)
             if name in trace.categories:
-                _name_categories(axes, trace.categories[name])
+                ticks = category_ticks(trace.categories[name], MOST_NAMES)
+                axes.set_yticks(list(ticks), list(ticks.values()))
             else:
-                _shade(axes, bands(rules.spaces.get(name, ()), *extent(low, high)))
+                _shade(axes, bands(rules.spaces.get(name, ()), values))
             unit = f" ({trace.units[name]})" if name in trace.units else ""
             axes.set_title(words.shortened(name + unit, 100), loc="left", pad=3, size=9)
         panels[-1].set_xlabel(title)
@@ -63,18 +63,12 @@ def _variables(trace: Trace, rules: RuleSet) -> list[str]:
     return names or list(trace.variables)
 
 
-def _panel(axes: Axes, time: Floats, low: Floats, high: Floats) -> None:
-    axes.plot(time.repeat(2), np.column_stack([low, high]).ravel(), color="#1f2933", linewidth=0.6)
-    least, most = extent(low, high)
-    axes.set_ylim(least - (most - least) / 10, most + (most - least) / 10)
+def _panel(axes: Axes, time: Floats, values: Floats) -> None:
+    axes.plot(time, values, drawstyle="steps-post", color="#1f2933", linewidth=0.6)
+    axes.set_ylim(extent(values))
     axes.margins(x=0)
     axes.locator_params("y", nbins=4)
     axes.spines[["top", "right"]].set_visible(False)
-
-
-def _name_categories(axes: Axes, categories: tuple[str, ...]) -> None:
-    places = buckets(len(categories), MOST_NAMES)
-    axes.set_yticks(places, [words.shortened(categories[place], 15) for place in places])
 
 
 def _shade(axes: Axes, regions: list[Band]) -> None:
@@ -87,5 +81,4 @@ def _shade(axes: Axes, regions: list[Band]) -> None:
         middle = (band.low + band.high) / 2
         if all(abs(middle - other) > (top - bottom) / MOST_NAMES for other in named):
             named.append(middle)
-            name = words.shortened(band.name, 32)
-            axes.text(1.008, middle, name, va="center", transform=axes.get_yaxis_transform())
+            axes.text(1.008, middle, band.name, va="center", transform=axes.get_yaxis_transform())

@@ -1,12 +1,32 @@
-"""report.html: one file that works offline."""
+"""report.html: one file that works offline. The page itself is in page/."""
 
+import base64
+import hashlib
 from collections.abc import Mapping
+from pathlib import Path
+from string import Template
+
+import msgspec
 
 from qmodel.arrays import Ints
+from qmodel.perception.space import Space
+from qmodel.rules.rule import Rule
 from qmodel.systems.model import Model
 from qmodel.trace.trace import Trace
-from qmodel.views.graph import sketch_svg
-from qmodel.views.sketch import sketches
+from qmodel.views import words
+from qmodel.views.details import Details
+from qmodel.views.places import Places
+from qmodel.views.sketch import fair_share, sketches
+from qmodel.views.timeline import Json, Timeline
+
+PAGE = Path(__file__).with_name("page")
+LIBRARIES = ("vendor/uPlot.iife.min.js", "vendor/panzoom.min.js")
+SCRIPTS = (*LIBRARIES, "dom.js", "graph.js", "details.js", "timeline.js", "rules.js", "main.js")
+STYLES = ("vendor/uPlot.min.css", "report.css")
+LICENCES = ("vendor/uPlot.LICENSE", "vendor/panzoom.LICENSE")
+
+# What all the machines of a page share, so that it stays a few megabytes.
+STATES, TRANSITIONS, SPANS, RULES = 800, 3000, 20_000, 2000
 
 
 def report(
@@ -15,4 +35,77 @@ def report(
     states: Mapping[str, Ints] | None = None,
     pictures: Mapping[str, bytes] = {},
 ) -> str:
-    return "<!doctype html>" + "".join(sketch_svg(s, model.time_unit) for s in sketches(model))
+    """The page. `states` has each system's state in each row, and `pictures` PNGs by state id."""
+    drawn = sketches(model)
+    most_states = fair_share([len(each.system.states) for each in drawn], STATES)
+    most_transitions = fair_share([len(each.system.transitions) for each in drawn], TRANSITIONS)
+    listed = [Details(sketch, most_states, most_transitions) for sketch in drawn]
+    data: Json = {
+        "summary": words.summary_text(model),
+        "machines": [details.json(model.time_unit, pictures) for details in listed],
+        "rules": [_rule(rule, model.time_unit) for rule in model.rules[:RULES]],
+        "ruleCount": len(model.rules),
+        "regions": [list(map(words.one_line, row)) for row in words.region_rows(model)],
+    }
+    if trace is not None:
+        _add_timeline(data, model, model.extend(trace), states or {}, listed)
+    return _page(data)
+
+
+def _add_timeline(
+    data: Json, model: Model, trace: Trace, states: Mapping[str, Ints], listed: list[Details]
+) -> None:
+    timeline = Timeline(trace, len(trace.variables) + 2 * len(model.systems))
+    lanes = [timeline.variable(name, _space(model, name)) for name in trace.variables]
+    data["timeline"] = timeline.axis() | {"variables": lanes}
+    items = sum(len(details.states) + len(details.transitions) for details in listed)
+    most = max(SPANS // max(items, 1), 2)
+    for details, machine in zip(listed, data["machines"], strict=True):
+        system = details.sketch.system
+        done = {name: trace.actions[name] for name in system.actions if name in trace.actions}
+        machine["actions"] = timeline.actions(done) if done else None
+        if system.name not in states or not any(system is whole for whole in model.systems):
+            continue
+        track, ids = states[system.name], {state.id for state in details.states}
+        machine["track"] = timeline.states(track, [state.id in ids for state in system.states])
+        places = Places(system, track, trace.first, done)
+        for state, item in zip(details.states, machine["states"], strict=True):
+            item["where"] = timeline.spans(*places.visits(state.id), most)
+        for transition, item in zip(details.transitions, machine["transitions"], strict=True):
+            rows = places.rows(transition)
+            item["where"] = timeline.spans(rows, rows, most)
+
+
+def _space(model: Model, name: str) -> Space:
+    """The regions that the states stand on, or else those of the rules."""
+    return model.senses[name].space if name in model.senses else model.spaces.get(name, ())
+
+
+def _rule(rule: Rule, time_unit: str) -> list[tuple[str, float | str]]:
+    """A row of the table: each cell's text, and what it is sorted by."""
+    conditions = words.one_line(words.conditions_text(rule.conditions))
+    outcome = words.one_line(words.condition_text(rule.outcome))
+    return [
+        (conditions, conditions),
+        (outcome, f"{rule.outcome.variable} {outcome}"),
+        (words.deadline_text(rule.deadline, time_unit), rule.deadline),
+        (words.percent(rule.probability), rule.probability),
+        (words.percent(rule.base_rate), rule.base_rate),
+        (f"{rule.support:,}", rule.support),
+    ]
+
+
+def _page(data: Json) -> str:
+    script, style, licences = (
+        "\n".join((PAGE / name).read_text("utf-8") for name in names)
+        for names in (SCRIPTS, STYLES, LICENCES)
+    )
+    return Template((PAGE / "report.html").read_text("utf-8")).substitute(
+        script=script,
+        style=style,
+        licences=licences,
+        # The browser runs this one script and no other, whatever the data holds.
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        # With no "<", no text can end the element that holds the data.
+        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
+    )

@@ -1,14 +1,17 @@
-"""A trace thinned for drawing: one time axis, and the range of each bucket of rows."""
+"""A trace thinned for drawing, with one time axis and the shading of its regions."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qmodel.arrays import Floats, Ints
 from qmodel.perception.space import Interval, Space
 from qmodel.trace.trace import Trace
+from qmodel.views.words import shortened
 
-PASSING, DWELLING = ("#e3edf8", "#f7fafd"), "#f6d9a8"
+PASSING, LANDMARK = ("#e3edf8", "#f7fafd"), "#f6d9a8"
 """The shades of regions: those that a variable passes through alternate."""
 
 
@@ -23,55 +26,72 @@ class Band:
     landmark: bool
 
 
+class Thinning:
+    """At most `most` points for any number of rows: two for each bucket of rows, if need be."""
+
+    def __init__(self, rows: int, most: int) -> None:
+        self.bucket = 1 if rows <= most else -(-rows // (most // 2))
+        self._starts = np.arange(0, rows, self.bucket)
+        ends = np.minimum(self._starts + self.bucket, rows) - 1
+        self.rows: Ints = self._starts if self.bucket == 1 else _paired(self._starts, ends)
+        """The row at which each point is drawn."""
+
+    def of(self, values: Floats) -> Floats:
+        """Each bucket's least and greatest value, so that no spike is lost."""
+        values = np.where(np.isinf(values), np.nan, values)
+        if self.bucket == 1:
+            return values
+        low, high = (extreme.reduceat(values, self._starts) for extreme in (np.fmin, np.fmax))
+        falls = values[self.rows[::2]] > values[self.rows[1::2]]
+        return np.where(falls.repeat(2), _paired(high, low), _paired(low, high))
+
+
 def time_axis(trace: Trace) -> tuple[Floats, str]:
     """A time for each row that never goes back, and its title."""
     gaps = np.diff(trace.time, prepend=trace.time[0])
-    if (gaps >= 0).all() and abs(trace.time[0]) < 1e8:
+    back = gaps < 0
+    # A date, counted from 1970, makes an unreadable axis.
+    if not back.any() and abs(trace.time[0]) < 1e8:
         return trace.time, f"time ({trace.time_unit})"
-    gaps[gaps < 0] = trace.step
-    episodes = ", episodes end to end" if trace.first[1:].any() else ""
+    gaps[back] = trace.step
+    episodes = ", episodes end to end" if back.any() else ""
     return np.cumsum(gaps), f"time since the first row ({trace.time_unit}{episodes})"
 
 
-def buckets(rows: int, most: int) -> Ints:
-    """The first rows of at most `most` equal runs of rows."""
-    return np.arange(0, rows, -(-rows // most))
+def extent(values: Floats) -> tuple[float, float]:
+    """The range of an axis for these values, with a margin."""
+    least, most = np.nan_to_num([np.fmin.reduce(values), np.fmax.reduce(values)]).tolist()
+    margin = most / 8 - least / 8 or abs(least) / 100 or 1
+    return least - margin, most + margin
 
 
-def envelope(values: Floats, starts: Ints) -> tuple[Floats, Floats]:
-    """Each bucket's least and greatest value, so that thinning loses no spike."""
-    values = np.where(np.isinf(values), np.nan, values)
-    return np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
-
-
-def extent(low: Floats, high: Floats) -> tuple[float, float]:
-    """The range of an envelope, which always has some height."""
-    least, most = np.nan_to_num([np.fmin.reduce(low), np.fmax.reduce(high)]).tolist()
-    room = 0 if least < most else abs(least) / 100 or 1
-    return least - room, most + room
-
-
-def bands(space: Space, least: float, most: float) -> list[Band]:
-    """The regions that reach into a range, with landmarks last so that they are drawn on top."""
-    room = (most - least) / 10
-    seen = [
+def bands(space: Space, values: Floats) -> list[Band]:
+    """The regions that the values reach, with landmarks last so that they are drawn on top."""
+    bottom, top = extent(values)
+    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    reached = [
         region
         for region in space
         if isinstance(region, Interval)
-        and (region.dwell or (region.low < most and region.high > least))
-        and region.low <= most
-        and region.high >= least
+        and (region.high > least or least in region)
+        and (region.low < most or most in region)
     ]
-    passing = [region for region in seen if not region.dwell]
+    passing = [region for region in reached if not region.dwell]
     shades = [(region, PASSING[place % 2]) for place, region in enumerate(passing)]
-    shades += [(region, DWELLING) for region in seen if region.dwell]
+    shades += [(region, LANDMARK) for region in reached if region.dwell]
     return [
         Band(
-            max(region.low, least - room),
-            min(region.high, most + room),
-            region.name,
-            colour,
-            region.dwell,
+            max(each.low, bottom), min(each.high, top), shortened(each.name, 28), shade, each.dwell
         )
-        for region, colour in shades
+        for each, shade in shades
     ]
+
+
+def category_ticks(categories: tuple[str, ...], most: int) -> dict[int, str]:
+    """Evenly spaced places among the categories, with their names."""
+    places = range(0, len(categories), -(-len(categories) // most) or 1)
+    return {place: shortened(categories[place], 15) for place in places}
+
+
+def _paired(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    return np.column_stack([first, second]).ravel()

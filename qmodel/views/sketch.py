@@ -3,6 +3,7 @@
 The same limits keep layout quick, since its cost grows much faster than the graph.
 """
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -77,12 +78,15 @@ def readable(system: System, most: int = READABLE) -> tuple[list[State], str]:
     return commonest(system, most if len(system.states) <= most else min(most, COMMONEST))
 
 
+def fair_share(wants: Sequence[int], total: int) -> int:
+    """The most that each may have, so that together they take no more than `total`."""
+    return bisect(range(1, total + 1), total, key=lambda most: sum(min(n, most) for n in wants))
+
+
 def sketches(model: Model) -> list[Sketch]:
     titled = list(machines(model.systems))
-    sizes = [len(system.states) for _, system in titled]
-    fitting = (n for n in range(READABLE, 4, -1) if sum(min(n, s) for s in sizes) <= ALL_STATES)
-    most = next(fitting, 4)
-    return [_sketch(title, system, most) for title, system in titled]
+    share = fair_share([min(len(system.states), READABLE) for _, system in titled], ALL_STATES)
+    return [_sketch(title, system, min(max(share, 4), READABLE)) for title, system in titled]
 
 
 def _sketch(title: str, system: System, most: int) -> Sketch:

@@ -11,7 +11,6 @@ from qmodel.views.sketch import machines, readable
 
 WIDTH = 100
 MOST_WAYS_OUT = 8
-MOST_REGIONS = 40
 
 
 def printable(text: str) -> str:
@@ -21,9 +20,7 @@ def printable(text: str) -> str:
 
 def model_text(model: Model) -> str:
     """Each system: what it is about, its states, and the transitions out of each."""
-    systems = words.counted(len(model.systems), "system")
-    rules = words.counted(len(model.rules), "rule")
-    lines = [f"{systems} and {rules}, learned from {words.counted(model.rows, 'row')}."]
+    lines = [words.summary_text(model)]
     for title, system in machines(model.systems):
         lines += ["", *_system_lines(title, system, model.time_unit)]
     return _joined(lines)
@@ -31,14 +28,8 @@ def model_text(model: Model) -> str:
 
 def rules_text(rules: RuleSet, time_unit: str = "s") -> str:
     """Each variable's regions, then the rules, best first and numbered from 1."""
-    regions = [
-        (name, words.listed([words.region_text(each) for each in space], MOST_REGIONS, " | "))
-        for name, space in rules.spaces.items()
-    ]
-    derived = [(name, f"= {how}") for name, how in rules.derived.items() if name != how]
-    lines = []
-    for heading, rows in (("Regions", regions), ("Derived variables", derived)):
-        lines += [heading, *_aligned(rows), ""] if rows else []
+    regions = words.region_rows(rules)
+    lines = ["Regions", *_aligned(regions), ""] if regions else []
     lines.append("Rules, best first" if rules.rules else "No rule was found.")
     digits = len(str(len(rules.rules)))
     for place, rule in enumerate(rules.rules, 1):
@@ -49,8 +40,7 @@ def rules_text(rules: RuleSet, time_unit: str = "s") -> str:
 
 def _system_lines(title: str, system: System, time_unit: str) -> Iterator[str]:
     states, note = readable(system)
-    size = words.counted(len(system.states), "state")
-    yield f"{title}: {size}, {words.counted(len(system.transitions), 'transition')}"
+    yield f"{title}: {words.size_text(system)}"
     yield from _aligned(words.system_facts(system))
     if note:
         yield f"  {note}; model.json has them all."

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from qmodel.perception.space import Categories, Condition, Interval, Region
 from qmodel.regions.naming import number
-from qmodel.rules.rule import Rule
-from qmodel.systems.model import Context, Duration, Quality, State, System, Transition
+from qmodel.rules.rule import Rule, RuleSet
+from qmodel.systems.model import Context, Duration, Model, Quality, State, System, Transition
 from qmodel.trace.trace import ACTION
 
 TIME_PASSES = "time passes"
@@ -151,6 +151,26 @@ def cause_text(transition: Transition) -> str:
 def evidence_text(transition: Transition) -> str:
     seen = "seen once" if transition.count == 1 else f"seen {transition.count:,} times"
     return f"inferred {counted(transition.count, 'time')}" if transition.inferred else seen
+
+
+def summary_text(model: Model) -> str:
+    systems, rules = counted(len(model.systems), "system"), counted(len(model.rules), "rule")
+    return f"{systems} and {rules}, learned from {counted(model.rows, 'row')}."
+
+
+def size_text(system: System) -> str:
+    states = counted(len(system.states), "state")
+    return f"{states}, {counted(len(system.transitions), 'transition')}"
+
+
+def region_rows(rules: RuleSet) -> list[tuple[str, str]]:
+    """Each variable, with its definition if it has one, and its regions."""
+    rows = []
+    for name in dict.fromkeys([*rules.spaces, *rules.derived]):
+        regions = [region_text(region) for region in rules.spaces.get(name, ())]
+        definition = f"= {rules.derived[name]}:  " if rules.derived.get(name, name) != name else ""
+        rows.append((name, (definition + listed(regions, 40, " | ")).removesuffix(":  ")))
+    return rows
 
 
 def system_facts(system: System) -> list[tuple[str, str]]:
