@@ -1,22 +1,20 @@
 """The server's socket, and who may come in by it."""
 
 import ipaddress
-from pathlib import Path
 
 import zmq
 from zmq.utils import z85
 
 from qmodel.errors import QModelError
 from qmodel.worlds import wire
+from qmodel.worlds.keys import Keys
 
 
 class Door:
     """Listens on loopback, or anywhere with CURVE for the clients whose keys it knows."""
 
-    def __init__(self, address: str, key: Path | None, clients: Path | None) -> None:
-        if (key is None) != (clients is None):
-            raise QModelError("CURVE needs both the server's key and a folder of clients' keys.")
-        if key is None and not _is_loopback(address):
+    def __init__(self, address: str, keys: Keys | None = None) -> None:
+        if keys is None and not _is_loopback(address):
             raise QModelError(
                 f"Only loopback may be served without CURVE keys, and {address} is not. "
                 "Use tcp://127.0.0.1:PORT, or give keys."
@@ -31,36 +29,31 @@ class Door:
         socket.heartbeat_ivl, socket.heartbeat_timeout = 5_000, 30_000
         self._zap: zmq.Socket[bytes] | None = None
         try:
-            if key and clients:
-                self._require_keys(key, clients)
+            if keys:
+                self._require_keys(keys)
             socket.bind(address)
-        except (zmq.ZMQError, ValueError, OSError) as error:
+        except zmq.ZMQError as error:
             self.close()
-            raise QModelError(f"Cannot serve on {address}: {error}.") from None
+            raise QModelError(
+                f"Cannot serve on {address}: {zmq.strerror(error.errno or 0)}. Try another port."
+            ) from None
         self.address = socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
-    def _require_keys(self, key: Path, clients: Path) -> None:
-        self._known = {wire.public_key(path) for path in clients.glob("*.key")}
-        if not self._known:
-            raise ValueError(f"{clients} holds no client's .key file")
+    def _require_keys(self, keys: Keys) -> None:
+        self._known = keys.peers
         # With no handler here CURVE admits any key. pyzmq's own handlers need a thread or asyncio.
         self._zap = self._context.socket(zmq.REP)
         self._zap.bind("inproc://zeromq.zap.01")
-        self._socket.curve_publickey, self._socket.curve_secretkey = wire.key_pair(key)
+        self._socket.curve_publickey, self._socket.curve_secretkey = keys.public, keys.secret
         self._socket.curve_server = True
 
-    def receive(self, wait: bool) -> list[bytes]:
-        """The next message, after its sender's id; empty if there is none and we do not wait."""
-        if self._zap:
-            while True:
-                ready, _, _ = zmq.select([self._zap, self._socket], [], [], None if wait else 0)
-                if self._zap not in ready:
-                    break
-                self._authenticate(self._zap)
-        try:
-            return self._socket.recv_multipart(0 if wait else zmq.DONTWAIT)
-        except zmq.Again:
-            return []
+    def receive(self, wait: float | None) -> list[bytes]:
+        """The next message, after its sender's id; empty if none comes within `wait` seconds."""
+        sockets = [self._socket, self._zap] if self._zap else [self._socket]
+        ready, _, _ = zmq.select(sockets, [], [], wait)
+        if self._zap and self._zap in ready:
+            self._authenticate(self._zap)
+        return self._socket.recv_multipart() if self._socket in ready else []
 
     def _authenticate(self, zap: "zmq.Socket[bytes]") -> None:
         """Answer one request of the ZeroMQ Authentication Protocol (RFC 27)."""

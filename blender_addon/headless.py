@@ -24,7 +24,7 @@ def main(scene: str, task: str, destination: str = "") -> str:
         server = Server(Stage(bpy.context.scene))
         _announce(server.address)
         while True:
-            server.serve(wait=True)
+            server.serve()
     except QModelError as error:
         return str(error)
     except Exception as error:

@@ -1,33 +1,23 @@
-"""The add-on's end of the wire. It serves a stage to one client at a time, and needs no bpy."""
+"""The add-on's end of the wire. It serves a stage to one client at a time."""
 
 import secrets
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from qmodel.errors import QModelError
 from qmodel.worlds import wire
+from qmodel.worlds.keys import Keys
 from qmodel.worlds.wire import Message, field
 
 from .door import Door
-
-if TYPE_CHECKING:
-    from .stage import Stage
+from .render import render
+from .stage import Stage
 
 
 class Server:
-    """Answers requests whenever `serve` is called: Blender allows no threads.
-
-    Any address but loopback needs `key`, the server's `.key_secret` file, and `clients`, a folder
-    with the public `.key` file of each client that may come in.
-    """
+    """Answers requests whenever `serve` is called: Blender allows no threads."""
 
     def __init__(
-        self,
-        stage: "Stage",
-        address: str = wire.LOOPBACK,
-        key: Path | None = None,
-        clients: Path | None = None,
+        self, stage: Stage, address: str = wire.LOOPBACK, keys: Keys | None = None
     ) -> None:
         self.stage = stage
         self.ops: dict[str, Callable[[Message], Message]] = {
@@ -35,19 +25,20 @@ class Server:
             "reset": self._reset,
             "step": self._step,
             "watch": self._watch,
+            "picture": self._picture,
             "bye": self._bye,
         }
         """All that a request can reach. Each takes the request and gives the reply's fields."""
         self.client: str | None = None
         """The id of the client that is being served."""
-        self._door = Door(address, key, clients)
+        self._door = Door(address, keys)
         self.address = self._door.address
         self._run = secrets.token_hex(8)
         self._peer = b""
         self._number, self._reply = 0, b""
 
-    def serve(self, wait: bool = False) -> bool:
-        """Answer one request, if there is one or we `wait` for it. Says whether there was."""
+    def serve(self, wait: float | None = None) -> bool:
+        """Answer one request, if it comes within `wait` seconds. Says whether one did."""
         frames = self._door.receive(wait)
         if frames:
             self._door.send([*frames[:-1], self._answer(frames[0], frames[-1])])
@@ -92,6 +83,8 @@ class Server:
             if request["op"] not in self.ops:
                 raise QModelError(f"There is no request {request['op']!r:.50}.")
             return self._encode(request["n"], self.ops[request["op"]](request))
+        except wire.Finished as why:
+            return self._encode(request["n"], {"error": str(why), "finished": True})
         except QModelError as error:
             reason = str(error)
         except Exception as error:  # Whatever went wrong, the client hears of it and we go on.
@@ -103,7 +96,7 @@ class Server:
 
     def _hello(self, request: Message) -> Message:
         self.stage.watch({})
-        return {"actions": self.stage.actions}
+        return {"actions": self.stage.actions, "attended": False}
 
     def _reset(self, request: Message) -> Message:
         noise, clumsy = field(request, "noise", float), field(request, "clumsy", float)
@@ -117,6 +110,9 @@ class Server:
     def _watch(self, request: Message) -> Message:
         self.stage.watch(wire.unpack_senses(field(request, "senses", dict)))
         return {}
+
+    def _picture(self, request: Message) -> Message:
+        return {"picture": wire.pack_picture(render(self.stage.physics.scene))}
 
     def _bye(self, request: Message) -> Message:
         self.client = None

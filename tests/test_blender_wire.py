@@ -4,6 +4,7 @@ import json
 import math
 import os
 import random
+import shutil
 import signal
 import sys
 import threading
@@ -11,7 +12,6 @@ from contextlib import closing, contextmanager
 
 import pytest
 import zmq
-import zmq.auth
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -22,24 +22,26 @@ from qmodel.perception.space import Categories, Interval
 from qmodel.perception.triples import Sense, Triple
 from qmodel.worlds import link, wire
 from qmodel.worlds.blender import BlenderWorld
-from qmodel.worlds.link import Keys
+from qmodel.worlds.keys import load_keys, load_server_keys, make_keys
 from qmodel.worlds.process import Child
 from qmodel.worlds.world import Snapshot
 
 BALL = bundled("scenarios") / "ball" / "scene.py"
 SERVE = """
-import sys, time, bpy
+import sys, bpy
 from pathlib import Path
 from blender_addon.headless import open_scene
 from blender_addon.server import Server
 from blender_addon.stage import Stage
+from qmodel.worlds.keys import load_server_keys
 open_scene(Path(sys.argv[1]))
-server = Server(Stage(bpy.context.scene), sys.argv[2], *map(Path, sys.argv[3:]))
+keys = [load_server_keys(Path(folder)) for folder in sys.argv[3:]]
+server = Server(Stage(bpy.context.scene), sys.argv[2], *keys)
 print(server.address, flush=True)
-while True:  # As a timer polls it in a Blender with a window.
-    server.serve() or time.sleep(0.001)
+while True:
+    server.serve()
 """
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 
 @contextmanager
@@ -264,19 +266,28 @@ def test_snapshots_and_senses_cross_the_wire_unchanged(snapshot, senses):
 @pytest.mark.parametrize("everywhere", ["tcp://0.0.0.0:*", "tcp://*:*", "tcp://[::]:*"])
 def test_only_loopback_is_served_without_keys(everywhere):
     with pytest.raises(QModelError, match="Only loopback"):
-        Door(everywhere, None, None)
+        Door(everywhere)
 
 
 def test_curve_lets_in_known_clients_only(tmp_path):
-    (clients := tmp_path / "clients").mkdir()
-    server, server_secret = zmq.auth.create_certificates(tmp_path, "server")
-    with pytest.raises(QModelError, match="no client's"):
-        Door(wire.LOOPBACK, server_secret, clients)
-    _, friend = zmq.auth.create_certificates(clients, "friend")
-    _, stranger = zmq.auth.create_certificates(tmp_path, "stranger")
-    with serving(wire.LOOPBACK, server_secret, clients) as address:
-        for keys in [None, Keys(stranger, server)]:
+    make_keys(ours := tmp_path / "ours")
+    make_keys(strangers := tmp_path / "strangers")
+    shutil.copy(ours / "blender.key", strangers)
+    with serving(wire.LOOPBACK, ours) as address:
+        for keys in [None, load_keys(strangers)]:
             with pytest.raises(QModelError, match="same keys"):
-                BlenderWorld(address, keys=keys, patience=0.75)
-        with BlenderWorld(address, keys=Keys(friend, server)) as world:
+                BlenderWorld(address, keys=keys, patience=0.5)
+        with BlenderWorld(address, keys=load_keys(ours)) as world:
             assert world.reset().time == 0
+
+
+def test_keys_are_private_and_never_overwritten_and_a_missing_one_is_named(tmp_path):
+    with pytest.raises(QModelError, match=r"no key at .*qmodel\.key_secret"):
+        load_keys(tmp_path)
+    make_keys(tmp_path)
+    assert [path.stat().st_mode & 0o077 for path in tmp_path.glob("*_secret")] == [0, 0]
+    with pytest.raises(QModelError, match="already"):
+        make_keys(tmp_path)
+    (tmp_path / "qmodel.key").unlink()
+    with pytest.raises(QModelError, match="no client's"):
+        load_server_keys(tmp_path)

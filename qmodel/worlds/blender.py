@@ -47,7 +47,10 @@ class BlenderWorld(World):
                 self.pid, check_alive = child.pid, child.check
             self._link = Link(self.address, patience, keys, check_alive)
             started.callback(self._link.close)
-            self.actions = tuple(wire.field(self._link.ask("hello"), "actions", list))
+            hello = self._link.ask("hello")
+            self.actions = tuple(wire.field(hello, "actions", list))
+            self.attended = wire.field(hello, "attended", bool)
+            """Whether a person is at the add-on's panel. They may end the run: wire.Finished."""
             self._started = started.pop_all()
 
     def reset(self, seed: int = 0) -> Snapshot:
@@ -58,6 +61,14 @@ class BlenderWorld(World):
 
     def watch(self, senses: Mapping[str, Sense]) -> None:
         self._link.ask("watch", senses=wire.pack_senses(senses))
+
+    def picture(self) -> bytes:
+        """A small JPEG of the present frame. Taking it changes nothing in the world."""
+        return wire.unpack_picture(self._link.ask("picture"))
+
+    def show(self, state: str, graph: bytes | None = None) -> None:
+        """Put words, and perhaps a new PNG, on an attended world's panel, and let the person act."""
+        self._link.ask("show", state=state, picture=graph and wire.pack_picture(graph))
 
     def close(self) -> None:
         self._started.close()

@@ -4,25 +4,18 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import zmq
 
 from qmodel.errors import QModelError
 from qmodel.worlds import wire
+from qmodel.worlds.keys import Keys, load_keys
+
+__all__ = ["Keys", "Link", "load_keys"]
 
 RESEND = 0.25
 """Seconds to wait for an answer before asking again."""
-
-
-class Keys(NamedTuple):
-    """CURVE certificates, as `zmq.auth.create_certificates` writes them."""
-
-    client: Path
-    """Our own `.key_secret` file."""
-    server: Path
-    """The add-on's public `.key` file."""
 
 
 class Link:
@@ -48,10 +41,10 @@ class Link:
             if not address.startswith("tcp://"):
                 raise ValueError("an address looks like tcp://127.0.0.1:5555")
             if keys:
-                socket.curve_publickey, socket.curve_secretkey = wire.key_pair(keys.client)
-                socket.curve_serverkey = wire.public_key(keys.server)
+                socket.curve_publickey, socket.curve_secretkey = keys.public, keys.secret
+                socket.curve_serverkey = keys.peers[0]
             socket.connect(address)
-        except (zmq.ZMQError, ValueError, OSError) as error:
+        except (zmq.ZMQError, ValueError) as error:
             socket.close()
             raise QModelError(f"Cannot connect to {address}: {error}.") from None
 
@@ -68,7 +61,8 @@ class Link:
         if reply.get("protocol") != wire.PROTOCOL:
             raise QModelError(wire.other_protocol(wire.PROTOCOL, reply.get("protocol")))
         if "error" in reply:
-            raise QModelError("".join(filter(str.isprintable, str(reply["error"]))))
+            kind = wire.Finished if reply.get("finished") else QModelError
+            raise kind("".join(filter(str.isprintable, str(reply["error"]))))
         self._header["run"] = reply.get("run")
         return reply
 

@@ -3,11 +3,11 @@
 The add-on bundles this file, so it uses only the standard library and pyzmq.
 """
 
+import base64
 import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from qmodel.errors import QModelError
@@ -27,6 +27,10 @@ Message = dict[str, Any]
 T = TypeVar("T")
 
 _to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+class Finished(QModelError):
+    """The person at Blender has ended the run. Every snapshot before this is sound."""
 
 
 def encode(message: Message) -> bytes:
@@ -64,21 +68,15 @@ def other_protocol(client: object, server: object) -> str:
     )
 
 
-def public_key(certificate: Path) -> bytes:
-    return _certificate(certificate)[0]
+def pack_picture(picture: bytes) -> str:
+    return base64.b64encode(picture).decode()
 
 
-def key_pair(certificate: Path) -> tuple[bytes, bytes]:
-    public, secret = _certificate(certificate)
-    if secret is None:
-        raise ValueError(f"{certificate} holds no secret key; use the .key_secret file")
-    return public, secret
-
-
-def _certificate(path: Path) -> tuple[bytes, bytes | None]:
-    import zmq.auth  # It brings in asyncio, which a run on loopback need not wait for.
-
-    return zmq.auth.load_certificate(path)
+def unpack_picture(message: Message) -> bytes:
+    try:
+        return base64.b64decode(field(message, "picture", str), validate=True)
+    except ValueError:
+        raise QModelError("A picture must travel as base 64.") from None
 
 
 def pack_snapshot(snapshot: Snapshot) -> Message:
