@@ -27,11 +27,15 @@ print(time.perf_counter() - start, time.process_time(), int(peak) / 1024, rows)
 """
 NUMBERS = ", ".join(f"random() as x{n}" for n in range(10))
 COMMAS = ", ".join(f"replace(random()::varchar, '.', ',') as x{n}" for n in range(10))
+ROUNDED = ", ".join(f"round(100 * random(), 3) as x{n}" for n in range(10))
 WORDS = "['go', 'left', 'stop'][range % 3 + 1] as action, ['sand', 'mud'][range % 7 % 2 + 1] as out"
 DATES = "timestamp '2024-01-01' + to_milliseconds(range * 17) as time, random() as x"
 WIDE = ", ".join(f"round(random(), 4) as x{n}" for n in range(500))
 LOGS = [
+    ("10 numbers, CSV", 100, NUMBERS, "format csv"),
     ("10 numbers, CSV", 100_000, NUMBERS, "format csv"),
+    ("10 numbers, CSV", 1_000_000, NUMBERS, "format csv"),
+    ("10 numbers of 5 digits, CSV", 1_000_000, ROUNDED, "format csv"),
     ("10 numbers, decimal commas", 100_000, COMMAS, "format csv, delimiter ';'"),
     ("10 numbers, Parquet", 100_000, NUMBERS, "format parquet"),
     ("10 numbers, JSON Lines", 100_000, NUMBERS, "format json"),
@@ -64,13 +68,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", action="store_true", help="also read ten million rows")
     logs = LOGS + [LARGE] * parser.parse_args().large
-    print("| a row holds | rows | seconds | CPU seconds | peak MB |\n| --- | --- | --- | --- | --- |")
+    print("| a row holds | rows | seconds | CPU seconds | peak MB |\n" + "| --- " * 5 + "|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "log"
         for name, rows, columns, form in logs:
             duckdb.execute(f"copy (select {columns} from range({rows})) to '{path}' ({form})")
             command = [sys.executable, "-c", READ, str(path)]
-            runs = [subprocess.check_output(command) for _ in range(3 if rows < 10**7 else 1)]
+            runs = [subprocess.check_output(command) for _ in range(3 if rows < 10**6 else 1)]
             wall, cpu, peak, read = min([*map(float, run.split())] for run in runs)
             print(f"| {name} | {read:,.0f} | {wall:.2f} | {cpu:.2f} | {peak:,.0f} |", flush=True)
         rng = np.random.default_rng(0)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -138,6 +138,8 @@ TWINS = {
     "ids": joined([["tag", *ROWS[0]], *([f"a{row[0]}f", *row[1:]] for row in NUMBERED)]),
     "newest first": joined([ROWS[0], *ROWS[:0:-1]]),
     "cut short": CLEAN + "10.0,1,,4",
+    "cut in a number": joined([[*row[:3], *row[4:], row[3]] for row in ROWS])
+    + "10.0,1,,1,klein,24",
     "cut in a word": CLEAN + "10.0,1,,4,1,kle",
     "cut in a character": CLEAN.encode() + "10.0,1,open tü".encode()[:-1],
     "cut in quotes": CLEAN + '10.0,1,"open',
@@ -146,6 +148,7 @@ TWINS = {
     "epoch us": timed(lambda t: str(1710773350123456 + int(t * 1e6)), "ts"),
     "epoch ns": timed(lambda t: str(1710773350123456789 + int(t * 1e9))),
     "ISO dates": timed(lambda t: moment(t, "%Y-%m-%dT%H:%M:%S.%fZ"), "when"),
+    "ISO dates with a space": timed(lambda t: moment(t, "%Y-%m-%d %H:%M:%S.%f")),
     "summer time": timed(
         lambda t: moment(t + 3600 * (t > 2), f"%Y-%m-%d %H:%M:%S.%f+0{1 + (t > 2)}:00")
     ),
@@ -158,9 +161,11 @@ TWINS = {
     "JSON Lines": json_lines(),
     "JSON Lines cut short": gzip.compress((json_lines() + '\n{"time": 10, "le').encode()),
     "nested JSON": json_lines(
-        lambda row: {"tap": {"on": bool(row.pop("tap.on"))}}
-        | row
-        | {"action": [action for action in row["action"].split(" & ") if action]}
+        lambda row: (
+            {"tap": {"on": bool(row.pop("tap.on"))}}
+            | row
+            | {"action": [action for action in row["action"].split(" & ") if action]}
+        )
     ),
 }
 
@@ -170,7 +175,7 @@ def test_an_untidy_file_gives_its_clean_twin(read, kind):
     assert_clean(read(TWINS[kind]))
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@settings(max_examples=40, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(st.data())
 def test_untidy_ways_combine(read, data):
     draw = data.draw
@@ -194,10 +199,21 @@ def test_untidy_ways_combine(read, data):
     assert_clean(read(text.encode(encoding)))
 
 
-PIECES = [*'\n\n\n,,,;" x1-', "time", "2.5", "action", "episode", "NA", "on", "1/2/2024", "3:04", "{"]
+PIECES = [
+    *'\n\n\n,,,;" x1-',
+    "time",
+    "2.5",
+    "action",
+    "episode",
+    "NA",
+    "on",
+    "1/2/2024",
+    "3:04",
+    "{",
+]
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@settings(max_examples=100, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(
     st.sampled_from(["", "time,x\n", "x;action\n", "date,x\n0,1\n", '{"x": 1}\n']),
     st.lists(st.sampled_from(PIECES), max_size=25),
@@ -264,7 +280,9 @@ def test_a_clock_that_steps_back_starts_an_episode(read):
 
 def test_times_in_no_order(read):
     order = np.random.default_rng(0).permutation(50)
-    with pytest.raises(QModelError, match=r"(?s)'time', row \d+: the times are in no order.*--sort"):
+    with pytest.raises(
+        QModelError, match=r"(?s)'time', row \d+: the times are in no order.*--sort"
+    ):
         read(columns(time=order, x=order * 2))
     assert list(read(columns(time=order, x=order * 2), sort=True).variables["x"]) == [
         *range(0, 100, 2)
@@ -301,6 +319,13 @@ def test_the_first_and_last_rows_count_like_any_other(read, row):
     values[row] = "é"
     with pytest.raises(QModelError, match=f"row {row + 2}: 'é'"):
         read(columns(x=values, y=["2"] * len(values)).encode("cp1252"))
+
+
+def test_a_long_file_keeps_its_order_and_its_row_numbers(read):
+    rows = "".join(f"{row},{row % 7}.5,a long enough label\n\n" for row in range(200_000))
+    assert_array_equal(read("time,x,y\n" + rows).time, np.arange(200_000))
+    with pytest.raises(QModelError, match="row 400002: 'ERR'"):
+        read("time,x,y\n" + rows + "200000,ERR,b\n")
 
 
 def test_thousands_or_a_fraction(read):
@@ -392,7 +417,7 @@ def test_names_stay_text(read):
     trace = read(joined([names, *[["1", "2", "3", "4", "it's", "6", "7"]] * 9]), name="*[a]'?.csv")
     assert list(trace.variables) == [*names[:3], "x_2", *names[4:]]
     assert trace.notes[0].isprintable()
-    for path in ("*.csv", "http://localhost/log.csv"):
+    for path in ("*.csv", "file:///log.csv"):
         with pytest.raises(QModelError, match="No such file"):
             read_log(path)
 
@@ -409,6 +434,8 @@ def test_names_stay_text(read):
         (gzip.compress(CLEAN.encode())[:-30], "gzip"),
         ('[{"x": 1}]', "JSON Lines"),
         ('{"x": 1}\nhello\n{"x": 2}\n', "Row 2 is not a JSON object"),
+        ('// a title\n{"x": 1, "y": 2}\n{"x": 2, "y": 2}\n', "Row 1 is not a JSON object"),
+        ("x\n" + "0.5\n0.25\n(0.5)\n" * 9, "row 4: '.0.5.' stands among numbers"),
         (CLEAN + "10,1,,4,1,klein,9\n" + CLEAN, "Row 42 has more cells"),
         (CLEAN + '10,1,,4,1,"klein\n' + CLEAN, "Row 42 .* quote"),
         ("time\n1\n2\n", "no variable"),

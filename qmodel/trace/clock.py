@@ -8,7 +8,7 @@ from qmodel.trace import dates
 from qmodel.trace.names import TIME_UNITS, mentions_time, names_clock, time_unit
 from qmodel.trace.options import LogOptions
 from qmodel.trace.table import Cells, Column, Table, counted, fault, literal, quoted
-from qmodel.trace.values import Numbers, Text, trimmed
+from qmodel.trace.values import Numbers, Text
 
 Contents = dict[Column, Numbers | Text]
 
@@ -26,9 +26,9 @@ def take_time(
     for column in candidates:
         content = contents[column]
         if isinstance(content, Text) and content.kind == "words":
-            cause = f"{quoted(_example(content))} is not a time"
+            cause = f"{quoted(content.tally.example)} is not a time"
             cure = f"Name the time column with --time, or say --ignore {quoted(column.name)}"
-            raise fault(column, table.lines[0], cause, cure)
+            raise fault(column, content.tally.line, cause, cure)
         notes = len(table.notes)
         used, time = _seconds(column, table, contents, options)
         forward, back, restarts = _moves(time, episodes)
@@ -56,11 +56,6 @@ def _may_be_time(column: Column, content: Numbers | Text) -> bool:
     )
 
 
-def _example(text: Text) -> str:
-    query = "select cell from cells where cell != '' order by cell not similar to '.*\\d.*', line"
-    return str(trimmed(text.cells).query(f"{query} limit 1").fetchall()[0][0])
-
-
 def _seconds(
     column: Column, table: Table, contents: Contents, options: LogOptions
 ) -> tuple[list[Column], Floats]:
@@ -68,10 +63,10 @@ def _seconds(
     content = contents[column]
     if isinstance(content, Numbers):
         return [column], _counted(column, content.values, table, options)
-    used, cells = [column], trimmed(content.cells)
+    used, cells = [column], content.cells
     if halves := _date_and_time(column, contents):
         used = list(halves)
-        day, hour = (trimmed(text.cells).source for text in halves.values())
+        day, hour = (text.cells.trimmed().source for text in halves.values())
         both = f"select a.line, a.cell || ' ' || b.cell as cell from ({day}) a"
         cells = Cells(cells.db, f"{both} positional join ({hour}) b")
     table.notes.append(f"time from {' and '.join(quoted(each.heading) for each in used)}")
@@ -83,7 +78,7 @@ def _date_and_time(column: Column, contents: Contents) -> dict[Column, Text] | N
     halves: dict[tuple[bool, bool], dict[Column, Text]] = {}
     for other, text in contents.items():
         if isinstance(text, Text) and text.kind == "moments":
-            example = _example(text)
+            example = text.tally.example
             shape = dates.has_date(example), ":" in example
             if shape not in halves or other is column:
                 halves[shape] = {other: text}
@@ -122,7 +117,7 @@ def _wholes(column: Column) -> Ints | None:
             else None
         )
     digits = f"regexp_replace(cell, {literal('[.,]0*$')}, '')"
-    wholes = trimmed(column.data).fetch(
+    wholes = column.data.trimmed().fetch(
         f"coalesce(try_cast({digits} as bigint), if(cell similar to '.*\\d.*', -1, 0))"
     )
     return None if (wholes < 0).any() else wholes
@@ -155,7 +150,8 @@ def arrange(
     """The rows in the order of their time, and where in that order episodes begin."""
     rows = np.arange(len(episodes))
     starts, lengths = runs(changes(episodes))
-    if np.median(lengths) <= 2 and len(starts) > 2 * len(np.unique(episodes[starts])) or sort:
+    interleaved = np.median(lengths) <= 2 and len(starts) > 2 * len(np.unique(episodes[starts]))
+    if interleaved or sort:
         _, firsts, which = np.unique(episodes, return_index=True, return_inverse=True)
         rows = np.argsort(firsts[which], kind="stable")
         if len(starts) > len(firsts):
@@ -168,7 +164,9 @@ def arrange(
         if lacking.mean() > 0.5:
             cure = f"Name the time column with --time, or say --ignore {quoted(column.name)}"
             raise fault(column, line, "there is no time here, nor in most rows", cure)
-        table.notes.append(f"left out {counted(lacking.sum(), 'row')} with no time (first: {line})")
+        table.notes.append(
+            f"left out {counted(int(lacking.sum()), 'row')} with no time (first: {line})"
+        )
         rows = rows[~lacking[rows]]
     forward, back, restarts = _moves(time[rows], episodes[rows])
     if sort:

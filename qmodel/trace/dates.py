@@ -20,6 +20,8 @@ _TIME = r"(\d+):([0-5]\d)(?::([0-5]\d|60))?(?:[.,:](\d+))? ?([ap]m)?"
 _ZONE = r"(?: ?(?:z|utc|gmt))?(?: ?([-+])(\d\d):?(\d\d)?)?"
 MOMENT = rf"(?i)({_DATE})?[t ,_:-]*?(?:{_TIME}{_ZONE})?"
 """A date, a time of day, or both. `_PARTS` names its groups."""
+ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?Z?"
+"""The commonest moment, which DuckDB reads by itself."""
 _PARTS = ["date", "h", "m", "s", "fraction", "half", "sign", "zone_h", "zone_m"]
 _ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 
@@ -32,7 +34,9 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
     """Each cell's moment, or NaN. Whole nanoseconds are kept until the origin is subtracted."""
     if order not in (None, *_ORDERS):
         raise QModelError(f"--dates takes {', '.join(_ORDERS)}.")
-    db = cells.db
+    if (iso := _iso_seconds(cells)) is not None:
+        return iso
+    cells = cells.trimmed()
 
     def part(name: str) -> str:
         return f"coalesce(try_cast(p.{name} as bigint), 0)"
@@ -44,13 +48,13 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
         f"if(p.s = '' and p.fraction != '', 60 * {part('h')} + {part('m')}, "
         f"3600 * {hour} + 60 * {part('m')} + {part('s')}) - {zone}"
     )
-    db.execute(
+    cells.db.execute(
         f"create or replace table moments as select line, p.date as cell, {whole} as whole, "
         "rpad(p.fraction, 9, '0')::integer as nanos, p.date != '' or p.h != '' as known from ("
         f"select line, regexp_extract(cell, {literal(f'^(?:{MOMENT})$')}, {_PARTS}) as p "
         f"from ({cells.source}))"
     )
-    parts = Cells(db, "from moments")
+    parts = Cells(cells.db, "from moments")
     dates, codes = parts.coded()
     known = parts.fetch("known")
     time = parts.fetch("whole")
@@ -65,6 +69,13 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
     time -= time[known].min()
     nanos = time * 1e9 + parts.fetch("nanos")
     return np.where(known, (nanos - nanos[known].min()) / 1e9, np.nan)
+
+
+def _iso_seconds(cells: Cells) -> Floats | None:
+    """The quick way, if every cell is an ISO moment."""
+    moment = f"if(cell similar to {literal(ISO)}, try_cast(cell as timestamp_ns), null)"
+    nanos = cells.fetch(f"coalesce(epoch_ns({moment}), -1)")
+    return (nanos - nanos.min()) / 1e9 if nanos.min() >= 0 else None
 
 
 def _day(text: str, order: str) -> int | None:

@@ -3,7 +3,6 @@
 import csv
 import re
 from itertools import islice
-from pathlib import Path
 from statistics import median_high
 
 import numpy as np
@@ -14,6 +13,7 @@ from qmodel.trace.header import Rows, body, find_header, find_units
 from qmodel.trace.options import LogOptions
 from qmodel.trace.spelling import tidy
 from qmodel.trace.table import Cells, Column, Table, check_size, counted, literal, quoted
+from qmodel.trace.text import TextCopy
 from qmodel.trace.values import has_decimal_commas
 
 # In order of preference: a comma may be a decimal mark, and a space a part of a date.
@@ -23,28 +23,12 @@ _LONGEST = 1 << 18
 _QUOTED = re.compile(r'"[^"]*"')
 
 
-def read_delimited(db: DuckDBPyConnection, path: Path, line_ends: int, options: LogOptions) -> Table:
-    """Read a UTF-8 file that has so many line ends."""
-    with path.open(encoding="utf-8") as file:
-        head = "".join(islice(iter(lambda: file.readline(_LONGEST), ""), _HEAD))
-    lines = _QUOTED.sub("q", head).replace("'", "").split("\n")
-    separator = _separator(lines, options.separator)
-    room = max(line.count(separator) for line in lines) + 1
-    check_size(0, room - 1)
-    # Two spare columns show a row that is too long. A cell that a short row lacks is null.
-    places = [f"c{at}" for at in range(room + 2)]
-    db.execute(
-        "create table log as select row_number() over () as line, * "
-        f"from read_csv({literal(str(path))}, auto_detect = false, hive_partitioning = false, "
-        f"columns = {dict.fromkeys(places, 'varchar')}, delim = {literal(separator)}, "
-        """quote = '"', escape = '"', nullstr = e'\\n\\n', allow_quoted_nulls = false, """
-        "null_padding = true, strict_mode = false, parallel = false, buffer_size = 4194304)"
-    )
-    ended = _is_ended(path)
-    if not _first(db, f"line = {line_ends + (not ended)}"):
-        _check_quotes(db, places, separator, median_high(line.count(separator) for line in lines))
+def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) -> Table:
+    separator, places = _split(db, text, options)
     rows: Rows = {}
-    for line, *cells in db.execute(f"from log limit {min(_HEAD, 50 + 20_000 // room)}").fetchall():
+    for line, *cells in db.execute(
+        f"from log limit {min(_HEAD, 50 + 20_000 // len(places))}"
+    ).fetchall():
         if any(row := [tidy(cell) for cell in cells if cell is not None]):
             rows[line] = row
     if not rows:
@@ -73,7 +57,7 @@ def read_delimited(db: DuckDBPyConnection, path: Path, line_ends: int, options: 
     if row_names:
         notes.append("left out the row names")
     used = places[row_names : row_names + len(names)]
-    _check_widths(db, places, row_names + len(names), ended, notes)
+    _check_widths(db, places, row_names + len(names), text.ended, notes)
     if len(names) == 1 and any(mark in names[0] for mark in "\t;|") and not options.separator:
         raise QModelError("Its rows differ in their separators. Name the right one: --separator.")
 
@@ -86,6 +70,30 @@ def read_delimited(db: DuckDBPyConnection, path: Path, line_ends: int, options: 
     comma = has_decimal_commas([cell for row in body(data) for cell in row], separator, options)
     numbers = np.asarray(db.execute("select line::integer as line from log").fetchnumpy()["line"])
     return Table(columns, numbers, notes + ["decimal commas"] * comma, comma)
+
+
+def _split(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) -> tuple[str, list[str]]:
+    """Make the view `log` of every row's cells, as text. Return the separator and their columns."""
+    with text.path.open(encoding="utf-8") as file:
+        head = "".join(islice(iter(lambda: file.readline(_LONGEST), ""), _HEAD))
+    lines = _QUOTED.sub("q", head).replace("'", "").split("\n")
+    separator = _separator(lines, options.separator)
+    counts = [line.count(separator) for line in lines]
+    check_size(0, max(counts))
+    # Two spare columns show a row that is too long. A cell that a short row lacks is null.
+    places = [f"c{at}" for at in range(max(counts) + 3)]
+    # Threads cannot share out short rows where a quoted cell may hold a line end.
+    db.execute(
+        f"create table split as from read_csv({literal(str(text.path))}, auto_detect = false, "
+        f"columns = {dict.fromkeys(places, 'varchar')}, delim = {literal(separator)}, "
+        """quote = '"', escape = '"', nullstr = e'\\n\\n', allow_quoted_nulls = false, """
+        f"null_padding = true, strict_mode = false, parallel = {not text.quotes}, "
+        "hive_partitioning = false, buffer_size = 4194304);"
+        "create view log as select rowid + 1 as line, * from split"
+    )
+    if text.quotes and not _first(db, f"line = {text.line_ends + (not text.ended)}"):
+        _check_quotes(db, places, separator, median_high(counts))
+    return separator, places
 
 
 def _check_quotes(db: DuckDBPyConnection, places: list[str], separator: str, usual: int) -> None:
@@ -103,7 +111,7 @@ def _separator(lines: list[str], option: str | None) -> str:
             raise QModelError("--separator takes one character, or the word tab or space.")
         return mark
     # A title and a last line cut short would mislead the sniffer, so it sees the rows between.
-    whole = [line for line in lines[:-1] or lines if line.strip(" ")]
+    whole = [line for line in lines[:-1] or lines if line.strip(" \t;|,")]
     sample = "\n".join(whole[len(whole) // 2 :][-40:])
     sniffer = csv.Sniffer()
     sniffer.preferred = [mark for mark in "\t;|," if mark in sample] or [" "]
@@ -126,6 +134,12 @@ def _first(db: DuckDBPyConnection, condition: str) -> int:
     return int(db.execute(f"select min(line) from log where {condition}").fetchall()[0][0] or 0)
 
 
+def _delete(db: DuckDBPyConnection, condition: str) -> int:
+    """Drop the rows where a condition holds, and count them."""
+    query = f"delete from split where rowid + 1 in (select line from log where {condition})"
+    return int(db.execute(query).fetchall()[0][0])
+
+
 def _blank(places: list[str]) -> str:
     # Trimming is slow, so most rows are settled by their first character.
     cells = f"trim(concat({', '.join(places)}), ' \t\xa0\x1a')"
@@ -136,18 +150,17 @@ def _blank(places: list[str]) -> str:
 def _drop_rows(
     db: DuckDBPyConnection, places: list[str], names: list[str], start: int, notes: list[str]
 ) -> None:
-    db.execute(f"delete from log where line < {start}")
+    _delete(db, f"line < {start}")
     dropped = {"blank row": _blank(places)}
     if len(names) > 1:
-        dropped["comment"] = "c1 is null and (starts_with(c0, '#') or starts_with(c0, '```'))"
+        dropped["comment"] = "c1 is null and starts_with(c0, '#')"
     if any(names) and len(names) > 1:
         dropped["repeated header"] = " and ".join(
             f"{place} in ({literal(name, ' ' + name, name + ' ', chr(0xFEFF) + name)})"
             for place, name in zip(places, names[:2], strict=False)
         )
     for what, condition in dropped.items():
-        [(count,)] = db.execute(f"delete from log where {condition}").fetchall()
-        if count:
+        if count := _delete(db, condition):
             notes.append(f"skipped {counted(count, what)}")
 
 
@@ -159,12 +172,6 @@ def _has_row_names(db: DuckDBPyConnection, data: Rows, width: int) -> bool:
         return False
     query = f"select count(distinct c0) = count(*) from log where c{width - 1} is not null"
     return bool(db.execute(query).fetchall()[0][0])
-
-
-def _is_ended(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(-1, 2)
-        return file.read() == b"\n"
 
 
 def _check_widths(
@@ -185,7 +192,7 @@ def _check_widths(
         if (cell is None and (short == 1 or not ended)) or (
             not ended and _is_cut(db, end, tidy(cell), last)
         ):
-            db.execute(f"delete from log where line = {last}")
+            _delete(db, f"line = {last}")
             notes.append(f"left out the last row, {last}, which is cut short")
             short -= cell is None
     if short:
@@ -195,8 +202,14 @@ def _check_widths(
 
 def _is_cut(db: DuckDBPyConnection, place: str, cell: str, line: int) -> bool:
     """Whether the file's last cell is unlike any other, and the mere beginning of a value."""
-    if re.fullmatch(r"-?\d+([.,]\d*)?", cell):
-        return False
+    if number := re.fullmatch(r"-?\d+[.,]?(\d*)", cell):
+        # A number looks cut only among others that all have the same, greater count of decimals.
+        decimals = f"len(regexp_extract({place}, '[.,](\\d+)', 1))"
+        [(fewest, most, count)] = db.execute(
+            f"select min({decimals}), max({decimals}), count(*) from log "
+            f"where line between {line - _HEAD} and {line - 1} and {place} != ''"
+        ).fetchall()
+        return bool(count >= 20 and len(number[1]) < fewest == most)
     if _first(db, f"line < {line} and trim({place}) = {literal(cell)}"):
         return False
     begun = f"line < {line} and starts_with(trim({place}), {literal(cell)})"

@@ -1,5 +1,7 @@
 """What a user can say outright about a log."""
 
+# ruff: noqa: RUF009 - `_option` is `field`
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -229,8 +229,9 @@ def _ordered(values: Values, names: list[str]) -> list[float | str]:
             return [values[name] for name in names]
     except KeyError:
         pass
+    changed = some(sorted(values.keys() ^ set(names)))
     raise QModelError(
-        f"The world's variables changed during the run: {some(sorted(values.keys() ^ set(names)))}. "
+        f"The world's variables changed during the run: {changed}. "
         "Have it give the same ones in every snapshot."
     )
 

@@ -163,10 +163,11 @@ def _no_variable(
     if isinstance(content, Text):
         if content.kind == "moments":
             return "clocks"
-        unique = content.distinct > max(2, 0.9 * content.filled)
+        distinct, filled = content.tally.distinct, content.tally.cells
+        unique = distinct > max(2, 0.9 * filled)
         if unique and names.names_row_number(name):
             return "ids"
-        endless = (unique and content.filled >= _LONG) or content.distinct > MAX_CATEGORIES
+        endless = (unique and filled >= _LONG) or distinct > MAX_CATEGORIES
         return "ids or free text" if endless and not recorded else None
     clock, serial = names.mentions_time(name), names.names_row_number(name)
     if not (clock or serial or leading):

@@ -1,15 +1,13 @@
 """From a file, a frame or a dict of arrays to a Table."""
 
 import gzip
-import io
 import json
+import re
 import shutil
 import tempfile
 import zlib
-from codecs import getincrementaldecoder
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,12 +21,10 @@ from qmodel.trace.delimited import read_delimited
 from qmodel.trace.nested import read_json_lines, read_parquet
 from qmodel.trace.options import LogOptions
 from qmodel.trace.table import Cells, Column, Table, check_size
+from qmodel.trace.text import copy_text
 
-# Given more candidates, a detector takes short Western European files for other scripts.
-_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252".split()  # noqa: SIM905
-_EVIDENCE = 1 << 27
-_BLOCK = 1 << 20
-_MAX_BYTES = 10 << 30
+_DOCUMENT = re.compile(r"\s*(\[\s*\{|<\?xml|<!DOCTYPE|<html)")
+_JSON_LINE = re.compile(r'\A\s*\{|^\{".*\}$', re.MULTILINE)
 
 
 @contextmanager
@@ -55,6 +51,10 @@ def open_table(source: object, options: LogOptions) -> Iterator[Table]:
     except duckdb.Error as error:
         reason = str(error).splitlines()[0][:200]
         raise QModelError(f"It is damaged, or is not a table: {reason!r}.") from error
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # How DuckDB passes on Ctrl-C.
+            raise KeyboardInterrupt from None
+        raise
 
 
 def _read_file(db: DuckDBPyConnection, path: Path, copy: Path, options: LogOptions) -> Table:
@@ -71,62 +71,19 @@ def _read_file(db: DuckDBPyConnection, path: Path, copy: Path, options: LogOptio
             with copy.open("wb") as plain:
                 shutil.copyfileobj(stream, plain)
             return read_parquet(db, copy)
-        encoding, line_ends = _copy_text(stream, copy, options.encoding)
-    with copy.open(encoding="utf-8") as text:
-        start = text.read(_BLOCK).lstrip()[:100]
-    if not start:
+        text = copy_text(stream, copy, options.encoding)
+    with copy.open(encoding="utf-8") as file_copy:
+        start = file_copy.read(1 << 16)
+    if not start.strip():
         raise QModelError("It is empty. Give a log with a header and a row for each snapshot.")
-    if "".join(start.split()).startswith(("[{", "<?xml", "<!DOCTYPE", "<html")):
+    if _DOCUMENT.match(start):
         raise QModelError("It is a document. Export it as CSV, Parquet or JSON Lines.")
-    is_json = start.startswith("{")
-    table = read_json_lines(db, copy) if is_json else read_delimited(db, copy, line_ends, options)
+    is_json = _JSON_LINE.search(start)
+    table = read_json_lines(db, copy) if is_json else read_delimited(db, text, options)
     copy.unlink()
-    if not encoding.lower().startswith(("utf-8", "ascii")):
-        table.notes.insert(1, encoding)
+    if not text.encoding.lower().startswith(("utf-8", "ascii")):
+        table.notes.insert(1, text.encoding)
     return table
-
-
-def _copy_text(stream: io.BufferedIOBase, copy: Path, encoding: str | None) -> tuple[str, int]:
-    """Copy the text as UTF-8 with plain line ends, and return its encoding and their count."""
-    import chardet
-
-    head = stream.read(_EVIDENCE)
-    encoding = (
-        encoding
-        or (chardet.detect(head, max_bytes=_EVIDENCE, include_encodings=_ENCODINGS)["encoding"])
-    )
-    if encoding is None:
-        raise QModelError(
-            "It is a binary file. Export it as CSV, Parquet or JSON Lines.\n"
-            "If it is text, name its encoding with --encoding."
-        )
-    starts = range(0, len(head), _BLOCK)
-    blocks = chain(
-        (head[at : at + _BLOCK] for at in starts), iter(lambda: stream.read(_BLOCK), b"")
-    )
-    lines, last = 0, b"\n"
-    try:
-        "".encode(encoding)
-        decoder = io.IncrementalNewlineDecoder(getincrementaldecoder(encoding)(), translate=True)
-        with copy.open("wb") as plain:
-            for block in blocks:
-                data = decoder.decode(block).replace("\0", "").encode()
-                ends = np.frombuffer(last + data, np.uint8) == ord("\n")
-                # DuckDB skips an empty line, but counts a blank one as the user does.
-                if (ends[1:] & ends[:-1]).any():
-                    data = (last + data).replace(b"\n\n", b"\n \n").replace(b"\n\n", b"\n \n")[1:]
-                lines, last = lines + int(np.count_nonzero(ends[1:])), data[-1:] or last
-                check_size(lines - 1, 1)
-                plain.write(data)
-                if plain.tell() > _MAX_BYTES:
-                    raise QModelError("It has more than 10 GB of text. Use a part of it.")
-            # Half a character at the very end is dropped, but not a carriage return.
-            lines += plain.write(b"\n" * (decoder.getstate()[1] & 1))
-    except (LookupError, UnicodeError) as error:
-        raise QModelError(
-            f"It cannot be read as {encoding!r} past row {lines}. Name its encoding with --encoding."
-        ) from error
-    return encoding, lines
 
 
 def _series(frame: Any) -> list[tuple[Any, Any]]:

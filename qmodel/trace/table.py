@@ -19,6 +19,8 @@ from qmodel.trace.spelling import is_marked, tidy, unmarked
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 250_000_000
+TRIMMED = "replace(trim(cell, ' \t\r\n\xa0'), '−', '-')"
+"""SQL for a cell without the spaces around it, and with a plain minus sign."""
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -68,6 +70,9 @@ class Cells:
 
     def mapped(self, expression: str) -> "Cells":
         return Cells(self.db, f"select line, {expression} as cell from ({self.source})")
+
+    def trimmed(self) -> "Cells":
+        return self.mapped(TRIMMED)
 
     def coded(self) -> tuple[list[str], Ints]:
         """The distinct texts, and each row's place among them."""

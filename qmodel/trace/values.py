@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from qmodel.arrays import Floats
 from qmodel.errors import QModelError
-from qmodel.trace.dates import MOMENT
+from qmodel.trace.dates import ISO, MOMENT
 from qmodel.trace.names import UNIT
 from qmodel.trace.options import LogOptions, listed
 from qmodel.trace.spelling import FALSE, MISSING, NO_NUMBER, TRUE, is_marked, tidy, unmarked
-from qmodel.trace.table import Cells, Column, Table, fault, literal, quoted
+from qmodel.trace.table import TRIMMED, Cells, Column, Table, fault, literal, quoted
 
 _FEW = 12
 """So many different numbers may be the labels of categories, as in 1, 2, 3, N and R."""
@@ -37,6 +37,15 @@ _KIND = f"""case
     else 'word' end"""
 
 
+class Tally(NamedTuple):
+    """The cells of one kind, and the first of them."""
+
+    distinct: int
+    cells: int
+    line: int
+    example: str
+
+
 @dataclass(frozen=True, eq=False)
 class Numbers:
     values: Floats
@@ -49,17 +58,7 @@ class Text:
 
     cells: Cells
     kind: Literal["words", "moments"]
-    distinct: int
-    filled: int
-
-
-class _Tally(NamedTuple):
-    """The cells of one kind, and the first of them."""
-
-    distinct: int
-    cells: int
-    line: int
-    example: str
+    tally: Tally
 
 
 def has_decimal_commas(cells: list[str], separator: str, options: LogOptions) -> bool:
@@ -72,10 +71,6 @@ def has_decimal_commas(cells: list[str], separator: str, options: LogOptions) ->
     return "point" not in shapes and ("comma" in shapes or (separator == ";" and "1,234" in shapes))
 
 
-def trimmed(cells: Cells) -> Cells:
-    return cells.mapped("replace(trim(cell, ' \t\r\n\xa0'), '−', '-')")
-
-
 def interpret(column: Column, table: Table, options: LogOptions) -> Numbers | Text:
     """The column's numbers, or what kind of text it holds. A doubtful one is an error."""
     missing = listed(options.missing)
@@ -86,11 +81,13 @@ def interpret(column: Column, table: Table, options: LogOptions) -> Numbers | Te
         cells = cells.mapped(f"if(trim(cell) in ({literal(*missing)}), '', cell)")
     if (plain := _plain(cells, table.comma)) is not None:
         return Numbers(_finite(plain, missing))
+    if tally := _iso(cells):
+        return Text(cells, "moments", tally)
     kinds = _census(cells)
     if "word" in kinds and (
         found := re.fullmatch(rf"[-+]?[\d.,]+ ?({UNIT})", kinds["word"].example)
     ):
-        bare = trimmed(cells).mapped(
+        bare = cells.trimmed().mapped(
             f"regexp_replace(cell, {literal(f' ?{re.escape(found[1])}$')}, '')"
         )
         if "word" not in (without := _census(bare)):
@@ -107,11 +104,11 @@ def interpret(column: Column, table: Table, options: LogOptions) -> Numbers | Te
             return Numbers(values, "boolean" in kinds)
     every = _total(list(kinds.values()))
     if kinds.keys() == {"moment"}:
-        return Text(cells, "moments", every.distinct, every.cells)
+        return Text(cells, "moments", every)
     if "marked" not in kinds:
         _refuse_stray(column, kinds, "numbers", set(_SHAPES))
         _refuse_stray(column, kinds, "dates or times", {"moment"})
-    return Text(cells, "words", every.distinct, every.cells)
+    return Text(cells, "words", every)
 
 
 def categories(column: Column, options: LogOptions) -> tuple[Floats, tuple[str, ...]]:
@@ -154,22 +151,29 @@ def _plain(cells: Cells, comma: bool) -> Floats | None:
         return None
 
 
-def _census(cells: Cells) -> dict[str, _Tally]:
+def _iso(cells: Cells) -> Tally | None:
+    """The quick way, for a column of nothing but ISO dates with times."""
+    if cells.query(f"from cells where cell not similar to {literal(ISO)} limit 1").fetchall():
+        return None
+    query = "select count(*), count(*), min(line), arg_min(cell, line) from cells"
+    return Tally(*cells.query(query).fetchall()[0])
+
+
+def _census(cells: Cells) -> dict[str, Tally]:
     distinct = f"select cell, min(line) as line, count(*) as n from ({cells.source}) group by cell"
-    tidied = "replace(trim(cell, ' \t\r\n\xa0'), '−', '-')"
     rows = cells.db.execute(
         f"select {_KIND} as kind, count(*), sum(n), min(line), arg_min(cell, line) "
-        f"from (select {tidied} as cell, line, n from ({distinct})) group by kind"
+        f"from (select {TRIMMED} as cell, line, n from ({distinct})) group by kind"
     ).fetchall()
-    return {kind: _Tally(*tally) for kind, *tally in rows}
+    return {kind: Tally(*tally) for kind, *tally in rows}
 
 
-def _total(tallies: list[_Tally]) -> _Tally:
+def _total(tallies: list[Tally]) -> Tally:
     line, example = min(((tally.line, tally.example) for tally in tallies), default=(0, ""))
-    return _Tally(sum(t.distinct for t in tallies), sum(t.cells for t in tallies), line, example)
+    return Tally(sum(t.distinct for t in tallies), sum(t.cells for t in tallies), line, example)
 
 
-def _comma(column: Column, table: Table, kinds: dict[str, _Tally], options: LogOptions) -> bool:
+def _comma(column: Column, table: Table, kinds: dict[str, Tally], options: LogOptions) -> bool:
     """Whether 1,234 is a little more than one in this column, and 1.234 more than a thousand."""
     if ("comma" in kinds) != ("point" in kinds):
         if "comma" in kinds and not table.comma:
@@ -186,7 +190,7 @@ def _spelled(cells: Cells, comma: bool) -> Floats:
     """Numbers however they are spelled, and booleans."""
     with_comma = ["comma", *["1.234", "1,234"] * comma]
     point = f"if({_KIND} in ({literal(*with_comma)}), translate(cell, ',.', '.'), cell)"
-    return trimmed(cells).fetch(
+    return cells.trimmed().fetch(
         f"case when lower(cell) in ({literal(*TRUE)}) then 1 "
         f"when lower(cell) in ({literal(*FALSE)}) then 0 "
         f"else coalesce(try_cast(regexp_replace({point}, {literal(f',|{_GAP}')}, '', 'g') "
@@ -194,12 +198,15 @@ def _spelled(cells: Cells, comma: bool) -> Floats:
     )
 
 
-def _refuse_stray(column: Column, kinds: dict[str, _Tally], what: str, usual: set[str]) -> None:
+def _refuse_stray(column: Column, kinds: dict[str, Tally], what: str, usual: set[str]) -> None:
     """Refuse a column that would be numbers, or dates, but for a few words."""
     most = _total([tally for kind, tally in kinds.items() if kind in usual])
     stray = _total([tally for kind, tally in kinds.items() if kind not in usual])
-    rare = stray.cells <= max(2, most.cells // 20) and stray.cells < most.cells
-    if stray.cells and (rare or most.distinct > max(_FEW, stray.distinct)):
+    rare = stray.cells <= max(2, most.cells // 20)
+    # Labels may be whole numbers, but are seldom fractions.
+    fractions = bool(usual & kinds.keys() - {"whole"})
+    outnumbered = stray.cells < most.cells and (rare or fractions)
+    if stray.cells and (outnumbered or most.distinct > max(_FEW, stray.distinct)):
         word, name = quoted(stray.example), quoted(column.name)
         raise fault(
             column,

@@ -1,0 +1,81 @@
+"""A text file's plain copy: UTF-8, with one kind of line end."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import chardet
+import numpy as np
+
+from qmodel.errors import QModelError
+from qmodel.trace.table import check_size
+
+# Given more candidates, the detector takes short Western European files for other scripts.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_EVIDENCE = 1 << 26
+_BLOCK = 1 << 18
+MAX_BYTES = 10 << 30
+
+
+@dataclass
+class TextCopy:
+    path: Path
+    encoding: str
+    """The original's."""
+    line_ends: int = 0
+    ended: bool = True
+    """Whether the last line has its end."""
+    quotes: bool = False
+
+
+def copy_text(stream: io.BufferedIOBase, path: Path, encoding: str | None) -> TextCopy:
+    head = stream.read(_EVIDENCE)
+    if encoding is None:
+        encoding = chardet.detect(head, max_bytes=_EVIDENCE, include_encodings=_ENCODINGS)[
+            "encoding"
+        ]
+    if encoding is None:
+        raise QModelError(
+            "It is a binary file. Export it as CSV, Parquet or JSON Lines.\n"
+            "If it is text, name its encoding with --encoding."
+        )
+    copy = TextCopy(path, encoding)
+    try:
+        with path.open("wb") as file:
+            for text in _decoded([io.BytesIO(head), stream], encoding):
+                file.write(_counted(text.encode(), copy))
+                check_size(copy.line_ends - 1, 1)
+                if file.tell() > MAX_BYTES:
+                    raise QModelError("It has more than 10 GB of text. Use a part of it.")
+    except (LookupError, UnicodeError) as error:
+        raise QModelError(
+            f"It cannot be read as {encoding!r} past row {copy.line_ends}. "
+            "Name its encoding with --encoding."
+        ) from error
+    return copy
+
+
+def _decoded(streams: list[io.BufferedIOBase], encoding: str) -> Iterator[str]:
+    """Blocks of text, without what a power cut leaves: NULs, and half a character at the end."""
+    "".encode(encoding)  # Refuses a codec that is not for text, such as zlib.
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+    for stream in streams:
+        while block := stream.read(_BLOCK):
+            yield decoder.decode(block).replace("\0", "")
+    holds_carriage_return = decoder.getstate()[1] & 1
+    yield "\n" * holds_carriage_return
+
+
+def _counted(block: bytes, copy: TextCopy) -> bytes:
+    """Count a block in, and put a space on each empty line, so that DuckDB numbers it too."""
+    ends = np.frombuffer(block, np.uint8) == ord("\n")
+    copy.line_ends += int(np.count_nonzero(ends))
+    copy.quotes |= b'"' in block
+    if (ends[1:] & ends[:-1]).any():
+        block = block.replace(b"\n\n", b"\n \n").replace(b"\n\n", b"\n \n")
+    if copy.ended and block.startswith(b"\n"):
+        block = b" " + block
+    copy.ended = block.endswith(b"\n") if block else copy.ended
+    return block
