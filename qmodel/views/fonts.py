@@ -28,8 +28,7 @@ _CONFIG = """<fontconfig>
 def fonts() -> Iterator[None]:
     """Give fontconfig the system's fonts and those that matplotlib ships.
 
-    On a Linux with no fonts, Graphviz draws boxes for letters without a word. And its fontconfig
-    is older than most systems' settings, so it prints warnings about those.
+    On a Linux with no fonts, Graphviz draws boxes for letters without a word.
     """
     matplotlib = find_spec("matplotlib")
     if sys.platform != "linux" or "FONTCONFIG_FILE" in os.environ or matplotlib is None:

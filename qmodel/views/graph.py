@@ -1,15 +1,15 @@
-"""The state graphs as DOT, and as pictures by the Graphviz that pygraphviz bundles."""
+"""The state graphs, as DOT and as pictures."""
 
 import html
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 import graphviz
 
 from qmodel.systems.model import Model, State
 from qmodel.views import words
-from qmodel.views.fonts import fonts
+from qmodel.views.layout import render, render_in_rows
 from qmodel.views.sketch import Arrow, Sketch, sketches
 
 Format = Literal["svg", "png", "pdf"]
@@ -19,41 +19,34 @@ FONT = "Helvetica"
 
 
 def to_dot(model: Model) -> str:
-    """One box for each system and each part, packed in rows."""
-    graph = _digraph()
-    drawn = sketches(model)
-    graph.attr(pack="24", packmode="array_tu")
-    for place, sketch in enumerate(drawn):
-        with graph.subgraph(name=f"cluster{place}") as box:
-            title = _label(_lines(sketch.title, 50, "<B>{}</B>"), _small(sketch.notes, 60))
-            box.attr(label=title, labeljust="l", fontsize="13", margin="14", style="rounded")
-            box.attr(color=FAINT if len(drawn) > 1 else "transparent")
-            _add(box, sketch, model.time_unit, f"m{place}")
-    if not drawn:
-        graph.node("none", "No system was found.", shape="plain", style="")
-    return str(graph.source)
+    """A cluster for each system and each part."""
+    return _source(dict(enumerate(sketches(model))), model.time_unit)
 
 
 def draw(model: Model, format: Format) -> bytes:
-    return _render(to_dot(model), format)
+    alone = [{place: sketch} for place, sketch in enumerate(sketches(model))] or [{}]
+    return render_in_rows([_source(drawn, model.time_unit) for drawn in alone], format)
 
 
 def sketch_svg(sketch: Sketch, time_unit: str) -> str:
     """One machine's <svg> element. Its ids are `s` or `a` and a place in `states` or `arrows`."""
     graph = _digraph()
     _add(graph, sketch, time_unit, "")
-    svg = _render(graph.source, "svg").decode()
+    svg = render(graph.source, "svg").decode()
     return svg[svg.index("<svg") :]
 
 
-def _render(source: str, format: Format) -> bytes:
-    import pygraphviz  # Loads Graphviz itself, which DOT alone does not need.
-
-    graph = pygraphviz.AGraph(string=source)
-    if format == "png":
-        graph.graph_attr.update(dpi="192", size="32,32")
-    with fonts():
-        return bytes(graph.draw(format=format, prog="dot"))
+def _source(drawn: Mapping[int, Sketch], time_unit: str) -> str:
+    graph = _digraph()
+    for place, sketch in drawn.items():
+        with graph.subgraph(name=f"cluster{place}") as box:
+            title = _label(_lines(sketch.title, 50, "<B>{}</B>"), _small(sketch.notes, 60))
+            # A border would be crossed by the labels of the outermost arrows.
+            box.attr(label=title, fontsize="13", color="transparent")
+            _add(box, sketch, time_unit, f"m{place}")
+    if not drawn:
+        graph.node("none", "No system was found.", shape="plain", style="")
+    return str(graph.source)
 
 
 def _digraph() -> graphviz.Digraph:
@@ -76,9 +69,9 @@ def _add(graph: graphviz.Digraph, sketch: Sketch, time_unit: str, prefix: str) -
         name = names[state.id]
         graph.node(name, _state_label(sketch, state, time_unit), id=name, **look)
     for place, arrow in enumerate(sketch.arrows):
-        label = _label(*(_lines(line, 22) for line in arrow.label(time_unit)), padding=2)
+        lines = [_lines(line, 24, " {}  ") for line in arrow.label(time_unit)]
         ends = names[arrow.source], names[arrow.target]
-        graph.edge(*ends, label, id=f"{prefix}a{place}", **_look(arrow))
+        graph.edge(*ends, _label(*lines, align="LEFT"), id=f"{prefix}a{place}", **_look(arrow))
 
 
 def _look(arrow: Arrow) -> dict[str, str]:
@@ -93,11 +86,10 @@ def _state_label(sketch: Sketch, state: State, time_unit: str) -> str:
     return _label(_lines(state.label, 22), _small([*influences, caption], 30))
 
 
-def _label(*blocks: Sequence[str], padding: int = 0) -> str:
+def _label(*blocks: Sequence[str], align: str = "CENTER") -> str:
     """A Graphviz HTML-like label of marked-up lines."""
-    rows = "".join(f"<TR><TD>{line}</TD></TR>" for block in blocks for line in block)
-    table = f'<TABLE BORDER="0" CELLPADDING="0" CELLSPACING="{padding}">{rows}</TABLE>'
-    return f"<{table}>" if rows else ""
+    rows = "".join(f'<TR><TD ALIGN="{align}">{line}</TD></TR>' for each in blocks for line in each)
+    return f'<<TABLE BORDER="0" CELLPADDING="0" CELLSPACING="1">{rows}</TABLE>>' if rows else ""
 
 
 def _small(texts: Iterable[str], width: int) -> list[str]:
@@ -108,4 +100,4 @@ def _small(texts: Iterable[str], width: int) -> list[str]:
 def _lines(text: str, width: int, markup: str = "{}") -> list[str]:
     lines = textwrap.wrap(words.shortened(text, 5 * width), width, break_on_hyphens=False)
     # Graphviz expands escapes such as \N even here.
-    return [markup.format(html.escape(line, False).replace("\\", "\\\\")) for line in lines]
+    return [markup.format(html.escape(line).replace("\\", "\\\\")) for line in lines]

@@ -11,7 +11,7 @@ _MARKUP = re.compile(r"[^\w ,.()=/+-]|^\W|(?<![^\W_])_|(?<=direction) |(?<=\d)[.
 
 
 def to_mermaid(model: Model) -> str:
-    """A composite state for each machine. Mermaid has no dashed arrow, so those read "after"."""
+    """A composite state for each machine. Mermaid has no dashed arrow, so time is told in words."""
     lines = ["stateDiagram-v2"]
     for place, sketch in enumerate(sketches(model)):
         names = {state.id: f"m{place}s{i}" for i, state in enumerate(sketch.states)}
@@ -23,7 +23,8 @@ def to_mermaid(model: Model) -> str:
             lines.append(f"    [*] --> {start}")
         for arrow in sketch.arrows:
             label = ", ".join(arrow.label(model.time_unit))
-            label = f"{words.TIME_PASSES} {label}".strip() if arrow.timed else label
+            if arrow.timed:
+                label = f"{'after' if label[:1].isdigit() else words.TIME_PASSES} {label}".strip()
             label += ", seen once" * arrow.rare
             lines.append(f"    {names[arrow.source]} --> {names[arrow.target]}: {_text(label)}")
         lines.append("  }")
