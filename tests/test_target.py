@@ -95,11 +95,21 @@ def test_units_change_only_the_thresholds(log):
     assert np.array_equal(*rows) and np.array_equal(rows[0], y)
 
 
-@pytest.mark.parametrize("drifting", [False, True])
-def test_noise_gives_no_rule(random, drifting):
-    columns = {name: random.normal(size=ROWS) for name in "abcdey"}
-    columns = {name: v.cumsum() if drifting else v for name, v in columns.items()}
-    assert target_rules(read_log(columns), "y").rules == []
+def test_noise_gives_no_rule(log):
+    assert target_rules(read_log(log), "a").rules == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_independent_random_walks_give_no_rule(seed):
+    walks = np.random.default_rng(seed).normal(size=(8, 20_000)).cumsum(axis=1)
+    assert target_rules(read_log(dict(zip("abcdefgh", walks, strict=True))), "a").rules == []
+
+
+def test_a_drifting_cause_is_told_from_the_other_drifts(random):
+    walks = dict(zip("abcde", random.normal(size=(5, ROWS)).cumsum(axis=1), strict=True))
+    y = walks["c"] + random.normal(size=ROWS) > np.median(walks["c"])
+    (rule,) = target_rules(read_log({**walks, "y": y}), "y").rules
+    assert bounds(rule).keys() == {"c"}
 
 
 @settings(max_examples=15, deadline=None)
