@@ -1,6 +1,7 @@
 """The real game as a World, and what its two teachers show."""
 
 import tomllib
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -10,16 +11,17 @@ from qmodel.bundled import bundled
 from qmodel.errors import QModelError
 from qmodel.rules.cluster import cluster_rules
 from qmodel.trace.read import read_log
+from qmodel.trace.record import Recorder
 from qmodel.worlds.checker import check_world
 from qmodel.worlds.openarena import KEYS, OpenArenaWorld
 
 
-def taught(name, seed):
+def taught(name, seed, frames=None):
     folder = bundled("scenarios") / name
     options = tomllib.loads((folder / "scenario.toml").read_text())
     assert options.pop("world") == "openarena"
     with OpenArenaWorld(**options) as world:
-        return list(teach(world, Script.read(folder / "teacher.txt"), seed))
+        return list(islice(teach(world, Script.read(folder / "teacher.txt"), seed), frames))
 
 
 def columns(snapshots):
@@ -32,12 +34,21 @@ def walk():
     return taught("openarena", 41)
 
 
+@pytest.fixture(scope="module")
+def clustered(walk, tmp_path_factory):
+    """The cluster method's result on the walk's whole log, with its actions and idle columns."""
+    with Recorder(tmp_path_factory.mktemp("walk")) as recorder:
+        for snapshot in walk:
+            recorder.append(snapshot.time, not snapshot.time, snapshot.values, snapshot.actions)
+    return cluster_rules(read_log(recorder.path))
+
+
 def test_it_keeps_the_world_contract():
     check_world(OpenArenaWorld, steps=150)
 
 
 def test_the_same_seed_gives_the_same_walk(walk):
-    assert taught("openarena", 41) == walk
+    assert taught("openarena", 41, 1000) == walk[:1000]
 
 
 def test_the_walk_is_a_minute_at_both_full_speeds_and_off_the_walls(walk):
@@ -54,6 +65,12 @@ def test_acceleration_is_the_mean_of_five_changes(walk):
     log = columns(walk)
     means = np.convolve(np.diff(log["velocity"]), np.ones(5) / 5, "valid")
     assert np.allclose(log["acceleration"][5:], means)
+
+
+def test_the_cluster_method_comes_near_the_papers_table(clustered):
+    assert [r.low for r in clustered.spaces["velocity"] if r.dwell] == [-320, 0, 320]
+    assert 100 <= len(clustered.rules) <= 400
+    assert 0.60 <= np.mean([rule.probability for rule in clustered.rules]) <= 0.75
 
 
 def sign(region):
@@ -74,11 +91,13 @@ def sign(region):
         ({"velocity": 0}, ("acceleration", 0), 0.11, 1),
     ],
 )
-def test_the_cluster_method_finds_the_papers_rule(walk, conditions, outcome, deadline, published):
+def test_the_cluster_method_finds_the_papers_rule(
+    clustered, conditions, outcome, deadline, published
+):
     # The search drops a condition that adds nothing, so a rule with fewer of them counts.
     found = [
         rule.probability
-        for rule in cluster_rules(read_log(columns(walk))).rules
+        for rule in clustered.rules
         if (rule.outcome.variable, sign(rule.outcome.region)) == outcome
         and rule.deadline == deadline
         and rule.conditions

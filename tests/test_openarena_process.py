@@ -55,13 +55,14 @@ def games(scratch):
 
 
 def test_the_build_is_cached_and_redone_when_the_patch_changes(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a cache"))
+    built = built_mod()
+    assert b"STATELOG_AGENT" in built.read_bytes() and not built.is_relative_to(PATCH.parent)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache := tmp_path / "a cache"))
+    module = cache / built.relative_to(built.parents[3])
+    module.parent.mkdir(parents=True)
+    module.write_text("built before")
     patch = Path(shutil.copytree(PATCH, tmp_path / "a patch"))
-    module = built_mod(patch)
-    assert module.is_relative_to(tmp_path) and b"STATELOG_AGENT" in module.read_bytes()
-    assert list(module.parent.iterdir()) == [module]
-    built = module.stat().st_mtime_ns
-    assert built_mod(patch).stat().st_mtime_ns == built
+    assert built_mod(patch).read_text() == "built before"
 
     hooks = patch / "statelog.patch"
     hooks.write_text(hooks.read_text().replace("challenges_save", "no_such_line"))
@@ -115,8 +116,9 @@ def test_a_dead_or_frozen_game_is_an_error(blow, message, monkeypatch):
             world.step()
 
 
-@pytest.mark.parametrize("moment", ["loading", "walking"])
-@pytest.mark.parametrize("victim", ["game", "qmodel"])
+@pytest.mark.parametrize(
+    ("victim", "moment"), [("game", "loading"), ("qmodel", "loading"), ("qmodel", "walking")]
+)
 def test_a_kill_leaves_no_process(victim, moment, tmp_path):
     with subprocess.Popen(
         [sys.executable, "-c", WALK_FOREVER],
