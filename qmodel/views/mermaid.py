@@ -6,8 +6,15 @@ from qmodel.systems.model import Model
 from qmodel.views import words
 from qmodel.views.sketch import sketches
 
-# All that Mermaid, its Markdown or HTML might read as markup. "direction LR" is a command anywhere.
-_MARKUP = re.compile(r"[^\w ,.()=/+-]|^\W|(?<![^\W_])_|(?<=direction) |(?<=\d)[.)](?= )", re.I)
+# All that Mermaid, its Markdown or HTML might read as markup.
+_MARKUP = re.compile(
+    r"""[^\w ,.()=/+-] | ^\W
+    | (?<![^\W_])_ | _(?![^\W_])  # Emphasis
+    | (?<=\d)[.)](?=[ ])          # A numbered list
+    | (?<=direction)[ ]           # "direction LR" is a command, anywhere in a line
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def to_mermaid(model: Model) -> str:

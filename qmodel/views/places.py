@@ -38,7 +38,8 @@ class Places:
         if transition.action is None:
             return rows[~self._acted[rows]]
         done = self._actions.get(transition.action, rows[:0])
-        return rows[np.searchsorted(done, rows) < np.searchsorted(done, rows, "right")]
+        by_action: Bools = np.searchsorted(done, rows) < np.searchsorted(done, rows, "right")
+        return rows[by_action]
 
 
 class _Groups:

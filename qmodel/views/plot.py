@@ -4,7 +4,7 @@ import io
 import warnings
 from typing import Literal
 
-import matplotlib
+import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -21,7 +21,7 @@ POINTS = 6000
 WIDTH, PANEL, TOP, BOTTOM = 11.0, 1.45, 0.35, 0.55
 """In inches."""
 # A dollar sign in a name is no formula, and an SVG keeps its text as text.
-_STYLE = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none", "font.size": 8}
+_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 8}
 
 
 def plot_regions(trace: Trace, rules: RuleSet, format: Literal["svg", "png", "pdf"]) -> bytes:
@@ -35,7 +35,7 @@ def plot_regions(trace: Trace, rules: RuleSet, format: Literal["svg", "png", "pd
     if len(shown) < len(names):
         title += f"\n{len(shown)} of {len(names):,} variables, those of the best rules first"
     height, picture = TOP + PANEL * len(shown) + BOTTOM, io.BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((WIDTH, height))
         figure.subplots_adjust(0.1, BOTTOM / height, 0.83, 1 - TOP / height, hspace=0.35)

@@ -47,4 +47,4 @@ def _readings(trace: Trace, name: str) -> NDArray[Any]:
     if name not in trace.categories:
         return values
     texts = np.array([*trace.categories[name], ""], object)
-    return texts[np.nan_to_num(values, nan=-1).astype(int)]
+    return np.asarray(texts[np.nan_to_num(values, nan=-1).astype(int)])

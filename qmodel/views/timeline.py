@@ -56,7 +56,7 @@ class Timeline:
     def states(self, track: Ints, listed: Sequence[bool]) -> bytes:
         """Each point's state, as its place among the listed states."""
         places = np.where(listed, np.cumsum(listed) - 1, MISSING)
-        return places[track[self._thinning.rows]].astype("<u2").tobytes()
+        return np.array(places[track[self._thinning.rows]], "<u2").tobytes()
 
     def actions(self, done: Mapping[str, Ints]) -> Json:
         """The commonest of these actions, as bits of the points where they were done."""
