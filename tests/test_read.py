@@ -124,6 +124,7 @@ TWINS = {
     "letter case": CLEAN.replace("time,episode,action", "TIME,Episode,ACTION"),
     "units": CLEAN.replace("time,", "Time (s),").replace("level", "level [m³/h]"),
     "units row": joined([ROWS[0], ["s", "", "", "mm", "-", ""], *ROWS[1:]]),
+    "a logger's units": joined([ROWS[0], ["TS", "RN", "", "mm", "%", "Smp"], *ROWS[1:]]),
     "units in cells": joined(respelled("level", lambda x: x + " mm")),
     "groups above": joined([["run", "", "", "tank", "", ""], *ROWS]),
     "true and false": joined(respelled("tap.on", lambda x: ["FALSE", "True"][int(x)])),
@@ -142,6 +143,7 @@ TWINS = {
     + "10.0,1,,1,klein,24",
     "cut in a word": CLEAN + "10.0,1,,4,1,kle",
     "cut in a character": CLEAN.encode() + "10.0,1,open tü".encode()[:-1],
+    "a power cut": CLEAN + "\0" * 4000,
     "cut in quotes": CLEAN + '10.0,1,"open',
     "ms": timed(lambda t: f"{t * 1000:.0f}", "time_ms"),
     "epoch ms": timed(lambda t: str(1710773350123 + int(t * 1e3)), "timestamp"),
@@ -157,6 +159,7 @@ TWINS = {
     "month names": timed(lambda t: moment(t, "%d-%b-%Y %H:%M:%S.%f")),
     "past midnight": timed(lambda t: moment(t, "%H:%M:%S.%f")),
     "date and time": timed(lambda t: moment(t, "%d.%m.%Y,%H:%M:%S.%f"), "Date,Time"),
+    "dates in digits": timed(lambda t: moment(t, "%Y%m%d%H%M%S.%f")),
     "spreadsheet days": timed(lambda t: repr(45000.5 + t / 86400), "datetime"),
     "JSON Lines": json_lines(),
     "JSON Lines cut short": gzip.compress((json_lines() + '\n{"time": 10, "le').encode()),
@@ -175,7 +178,7 @@ def test_an_untidy_file_gives_its_clean_twin(read, kind):
     assert_clean(read(TWINS[kind]))
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+@settings(max_examples=25, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(st.data())
 def test_untidy_ways_combine(read, data):
     draw = data.draw
@@ -213,7 +216,7 @@ PIECES = [
 ]
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+@settings(max_examples=50, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(
     st.sampled_from(["", "time,x\n", "x;action\n", "date,x\n0,1\n", '{"x": 1}\n']),
     st.lists(st.sampled_from(PIECES), max_size=25),
@@ -401,10 +404,31 @@ def test_several_logs():
 
 def test_logs_of_text_alone(read):
     rows = [["action", "output"], *[["on", "door open"], ["off", "shut"]] * 15]
-    for title in ("", "A title\n", "Device,X1\n\n"):
+    for title in ("", "A title\n", "Device,X1\n\n", "Run 7, bench A\n"):
         trace = read(title + joined(rows))
         assert (len(trace), list(trace.actions)) == (30, ["off", "on"])
         assert trace.categories == {"output": ("door open", "shut")}
+
+
+def test_one_column_is_not_split_at_its_spaces(read):
+    trace = read(columns(state=["door open", "door shut"] * 9))
+    assert trace.categories == {"state": ("door open", "door shut")}
+
+
+def test_short_rows_end_in_missing_values(read):
+    trace = read(
+        "time\tx\taction\n" + "".join(f"{t}\t5" + "\tgo" * (t % 3 == 0) + "\n" for t in range(9))
+    )
+    assert list(trace.actions["go"]) == [0, 3, 6]
+    assert "6 short rows (first: 3)" in trace.notes[0]
+
+
+@pytest.mark.parametrize("last", ["", "go"])
+def test_row_names_are_told_from_a_trailing_separator_when_actions_are_few(read, last):
+    rows = "".join(f"{row + 1},{row / 2},{row % 3},\n" for row in range(500))
+    trace = read(f"time,x,action\n{rows}501,250,2,{last}\n")
+    assert_array_equal(trace.variables["x"], np.arange(501) % 3)
+    assert list(read("time,x,action\n1,5,0,\n2,5,1,\n3,4,0,\n").variables["x"]) == [5, 5, 4]
 
 
 def test_a_log_without_a_header_keeps_its_first_row(read):

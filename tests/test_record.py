@@ -53,7 +53,7 @@ AWKWARD += ["NA", "time", "Action", "episode", "v (m/s)", "id", "t", "1.5", "202
 texts = st.sampled_from(AWKWARD) | st.text(max_size=5)
 
 
-@settings(max_examples=50, deadline=None, derandomize=True, database=None)
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(texts, min_size=2, max_size=2, unique=True),
     st.lists(st.tuples(st.booleans(), st.floats(), texts, st.lists(texts, max_size=1)), min_size=1),

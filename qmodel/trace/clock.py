@@ -32,13 +32,15 @@ def take_time(
         notes = len(table.notes)
         used, time = _seconds(column, table, contents, options)
         forward, back, restarts = _moves(time, episodes)
-        if names_clock(column.name) or isinstance(content, Text):
-            sure = named or column.name.lower() in _SURELY or isinstance(content, Text)
-            sure = sure and (named or (forward + back and mentions_time(column.name)))
-            fits = bool(sure or options.sort) or _is_ordered(forward, back, restarts)
-            fits = fits or _is_ordered(back, forward, 0)
+        written = isinstance(content, Text)
+        if named or (options.sort and (written or names_clock(column.name))):
+            fits = True
+        elif written or names_clock(column.name):
+            sure = column.name.lower() in _SURELY or (written and mentions_time(column.name))
+            ordered = _is_ordered(forward, back, restarts) or _is_ordered(back, forward, 0)
+            fits = ordered or (sure and forward + back > 0)
         else:
-            fits = bool(named) or (not back and forward > len(time) / 2)
+            fits = not back and forward > len(time) / 2
         if fits:
             for each in used:
                 del contents[each]
@@ -90,9 +92,13 @@ def _counted(column: Column, values: Floats, table: Table, options: LogOptions) 
     """Seconds from a count of some unit. Seconds themselves stay exactly as they are written."""
     known = ~np.isnan(values)
     size = float(np.median(values[known][:999])) if known.any() else 0.0
+    dated = "date" in column.name.lower()
+    if not options.time_unit and (1.9e13 < size < 2.1e13 or (dated and 1.9e7 < size < 2.1e7)):
+        table.notes.append(f"time from {quoted(column.heading)} as year, month and day in digits")
+        return dates.packed_seconds(values * (10**6 if size < 1e8 else 1))
     epoch = next((unit for unit, least in _EPOCHS.items() if size >= least), None)
     # A spreadsheet counts days from 1899, and keeps them to about a millisecond.
-    serial = "date" in column.name.lower() and 20_000 < size < 80_000
+    serial = dated and 20_000 < size < 80_000
     unit = options.time_unit or time_unit(column.name, column.unit) or epoch or "sd"[serial]
     if unit not in TIME_UNITS:
         raise QModelError("--time-unit takes ns, us, ms, s, min, h or d.")
@@ -111,11 +117,7 @@ def _counted(column: Column, values: Floats, table: Table, options: LogOptions) 
 def _wholes(column: Column) -> Ints | None:
     """Counts too large for a float to hold exactly."""
     if not isinstance(column.data, Cells):
-        return (
-            np.ma.filled(column.data, 0).astype(np.int64)
-            if column.data.dtype.kind in "iu"
-            else None
-        )
+        return column.data.astype(np.int64) if column.data.dtype.kind in "iu" else None
     digits = f"regexp_replace(cell, {literal('[.,]0*$')}, '')"
     wholes = column.data.trimmed().fetch(
         f"coalesce(try_cast({digits} as bigint), if(cell similar to '.*\\d.*', -1, 0))"
@@ -141,7 +143,8 @@ def _is_ordered(forward: int, back: int, restarts: int) -> bool:
 
 def episode_of_rows(codes: Floats) -> Floats:
     """An episode column's codes, where an empty cell goes on with the episode above."""
-    return np.nan_to_num(codes, nan=-1)[np.maximum(latest(~np.isnan(codes)), 0)]
+    filled: Floats = np.nan_to_num(codes, nan=-1)
+    return filled.take(np.maximum(latest(~np.isnan(codes)), 0))
 
 
 def arrange(

@@ -71,6 +71,17 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
     return np.where(known, (nanos - nanos[known].min()) / 1e9, np.nan)
 
 
+def packed_seconds(numbers: Floats) -> Floats:
+    """The moments of numbers like 20240331235955, or NaN."""
+    known = ~np.isnan(numbers)
+    digits = np.where(known, numbers, np.nanmin(numbers)).astype(np.int64)
+    month, day, hour, minute, second = (digits // 100**place % 100 for place in (4, 3, 2, 1, 0))
+    months = (12 * (digits // 100**5 - 1970) + month - 1).astype("datetime64[M]")
+    time = months.astype("datetime64[s]").astype(np.int64)
+    time += _DAY * day + 3600 * hour + 60 * minute + second
+    return np.where(known, time - time.min() + numbers % 1, np.nan)
+
+
 def _iso_seconds(cells: Cells) -> Floats | None:
     """The quick way, if every cell is an ISO moment."""
     moment = f"if(cell similar to {literal(ISO)}, try_cast(cell as timestamp_ns), null)"

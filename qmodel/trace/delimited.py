@@ -10,10 +10,12 @@ from duckdb import DuckDBPyConnection
 
 from qmodel.errors import QModelError
 from qmodel.trace.header import Rows, body, find_header, find_units
+from qmodel.trace.names import names_clock
 from qmodel.trace.options import LogOptions
 from qmodel.trace.spelling import tidy
 from qmodel.trace.table import Cells, Column, Table, check_size, counted, literal, quoted
 from qmodel.trace.text import TextCopy
+from qmodel.trace.trace import ACTION
 from qmodel.trace.values import has_decimal_commas
 
 # In order of preference: a comma may be a decimal mark, and a space a part of a date.
@@ -53,7 +55,7 @@ def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) 
     if names[0] == "#" and len(names) == width + 1:
         names = names[1:]
     names = [re.sub(r"^#\s+", "", names[0]), *names[1:]]
-    row_names = len(names) == width - 1 and _has_row_names(db, data, width)
+    row_names = len(names) == width - 1 and _has_row_names(db, names, data)
     if row_names:
         notes.append("left out the row names")
     used = places[row_names : row_names + len(names)]
@@ -112,13 +114,14 @@ def _separator(lines: list[str], option: str | None) -> str:
         return mark
     # A title and a last line cut short would mislead the sniffer, so it sees the rows between.
     whole = [line for line in lines[:-1] or lines if line.strip(" \t;|,")]
-    sample = "\n".join(whole[len(whole) // 2 :][-40:])
+    sample = "\n".join(whole[len(whole) // 2 :][-40:]).replace('"', "")
+    spaced = all(" " in line for line in whole)
     sniffer = csv.Sniffer()
-    sniffer.preferred = [mark for mark in "\t;|," if mark in sample] or [" "]
+    sniffer.preferred = [mark for mark in "\t;|," if mark in sample] or [" " if spaced else ","]
     try:
-        return sniffer.sniff(sample.replace('"', ""), "".join(sniffer.preferred)).delimiter
-    except csv.Error:
-        return ","
+        return sniffer.sniff(sample, "".join(sniffer.preferred)).delimiter
+    except csv.Error:  # One column, or rows of different lengths.
+        return sniffer.preferred[0]
 
 
 def _header(rows: Rows, option: str | None) -> int:
@@ -164,14 +167,20 @@ def _drop_rows(
             notes.append(f"skipped {counted(count, what)}")
 
 
-def _has_row_names(db: DuckDBPyConnection, data: Rows, width: int) -> bool:
-    """Whether it is R's layout, in which each row starts with a name of its own."""
-    if not any(row[-1] for row in data.values() if len(row) == width):
-        return False
+def _has_row_names(db: DuckDBPyConnection, names: list[str], data: Rows) -> bool:
+    """Whether rows one longer than the header start with a name, as in R, or end in a separator."""
     if any(re.fullmatch(r"-?\d*\.\d+", row[0]) for row in data.values()):
         return False
-    query = f"select count(distinct c0) = count(*) from log where c{width - 1} is not null"
-    return bool(db.execute(query).fetchall()[0][0])
+    last = f"c{len(names)}"
+    [(unique, filled, numbered, clocked)] = db.execute(
+        f"select count(distinct c0) = count(*), bool_or(trim({last}) != ''), "
+        "min(try_cast(c0 as bigint)) = 1, "
+        "count(distinct c1) = count(*) and bool_and(c1 similar to ' *[0-9].*') "
+        f"from log where {last} is not null"
+    ).fetchall()
+    # The last column is empty either way in a log of time passing, with no action done.
+    idle = numbered and clocked and names_clock(names[0]) and names[-1].lower() == ACTION
+    return bool(unique and (filled or idle))
 
 
 def _check_widths(

@@ -90,16 +90,18 @@ def _is_units(row: list[str]) -> bool:
 def _is_subheading(row: list[str], above: list[str]) -> bool:
     if _filled(above) < _filled(row) or any(map(is_marked, row)):
         return False
-    return _is_units(row) or (_has_clock(above) and not _has_clock(row))
+    has_units = sum(bool(re.fullmatch(UNIT, cell)) for cell in row) > 1
+    return _is_units(row) or (_has_clock(above) and (has_units or not _has_clock(row)))
 
 
 def _header_of_text(rows: Rows, full: list[int]) -> int:
-    """With no numbers to go by: the first full row, unless a blank one ends a preamble."""
+    """With no numbers to go by: the first full row, unless a later one is plainly the header."""
     seen = Counter(cell for row in rows.values() for cell in enumerate(row))
     header = full[0]
     for line in full[1:]:
         if len(rows) < 20 or any(seen[cell] > 1 for cell in enumerate(rows[line]) if cell[1]):
             break
-        if line - 1 not in rows or len(rows[line]) > len(rows[header]) + 1:
+        has_role = any(cell.lower() in ROLES for cell in rows[line])
+        if has_role or line - 1 not in rows or len(rows[line]) > len(rows[header]) + 1:
             header = line
     return header

@@ -32,7 +32,7 @@ UNIT = rf"{_SIMPLE}(?:[/·*]{_SIMPLE})*"
 
 _BRACKETED = re.compile(r"(.*?\S)(\s*)(?:\(([^()]*)\)|\[([^\[\]]*)\])")
 _CLOCK = re.compile(r"time|timestamp|stamp|date|datetime|clock|elapsed|uptime|epoch|utc|zeit|datum")
-_CLOCK_ALONE = re.compile(r"t|ts|uhrzeit|temps|tiempo|created|at")
+_CLOCK_ALONE = re.compile(r"t|ts|uhrzeit|temps|tiempo|created|at|when")
 _QUALIFIER = re.compile(r"unix|local|sim|simulation|game|log|sample|system|wall|rel|abs|iso|in")
 _SERIAL = re.compile(
     r"rows?|rownum|rowid|index|idx|line|record|rec|seq|sequence|serial|samples?|frame|ticks?|step"

@@ -92,6 +92,10 @@ class Column:
     name: str = ""
     """The variable's name, which the table gives."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.data, np.ma.MaskedArray):
+            self.data = np.where(self.data.mask, np.nan, self.data.data)
+
     @property
     def marked(self) -> bool:
         """Whether the heading says that this is a variable, whatever its name suggests."""

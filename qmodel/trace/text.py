@@ -33,9 +33,9 @@ class TextCopy:
 def copy_text(stream: io.BufferedIOBase, path: Path, encoding: str | None) -> TextCopy:
     head = stream.read(_EVIDENCE)
     if encoding is None:
-        encoding = chardet.detect(head, max_bytes=_EVIDENCE, include_encodings=_ENCODINGS)[
-            "encoding"
-        ]
+        written = head.rstrip(b"\0")
+        found = chardet.detect(written, max_bytes=_EVIDENCE, include_encodings=_ENCODINGS)
+        encoding = found["encoding"]
     if encoding is None:
         raise QModelError(
             "It is a binary file. Export it as CSV, Parquet or JSON Lines.\n"

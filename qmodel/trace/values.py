@@ -117,9 +117,8 @@ def categories(column: Column, options: LogOptions) -> tuple[Floats, tuple[str, 
     if isinstance(column.data, Cells):
         cells, codes = column.data.coded()
     else:
-        numbers, codes = np.unique(np.ma.getdata(column.data), return_inverse=True)
-        cells = [*(str(number).removesuffix(".0") for number in numbers.tolist()), ""]
-        codes = np.where(np.ma.getmaskarray(column.data), len(numbers), codes)
+        numbers, codes = np.unique(column.data, return_inverse=True)
+        cells = [str(number).removesuffix(".0") for number in numbers.tolist()]
     texts = [
         None if not is_marked(cell) and cell in (*MISSING, *missing) else unmarked(cell)
         for cell in map(tidy, cells)
@@ -131,7 +130,7 @@ def categories(column: Column, options: LogOptions) -> tuple[Floats, tuple[str, 
 
 def _finite(data: NDArray[Any], missing: list[str]) -> Floats:
     """A copy in which whatever is no measurement is NaN."""
-    values: Floats = np.ma.filled(data.astype(float), np.nan)
+    values: Floats = data.astype(float)
     codes = [float(word) for word in missing if re.fullmatch(r"-?\d+(\.\d+)?", word)]
     values[np.isinf(values) | np.isin(values, codes)] = np.nan
     return values
