@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -10,6 +11,7 @@ from itertools import islice
 from benchmarks.measure import table
 from qmodel.agent.teacher import Script, teach
 from qmodel.bundled import bundled
+from qmodel.trace.record import Recorder
 from qmodel.worlds.openarena import OpenArenaWorld
 from qmodel.worlds.openarena_engine import LockStep
 
@@ -32,24 +34,17 @@ def stepping(world: OpenArenaWorld) -> Iterator[object]:
         yield world.step()
 
 
-def teaching(world: OpenArenaWorld) -> Iterator[object]:
-    return teach(world, Script.read(bundled("scenarios") / "openarena" / "teacher.txt"))
-
-
-def with_learner(world: OpenArenaWorld, milliseconds: float = 0.5) -> Iterator[object]:
-    """How much work a step can hide: the engine waits out a millisecond a frame in any case."""
-    for snapshot in teaching(world):
-        end = time.perf_counter() + milliseconds / 1000
-        while time.perf_counter() < end:
-            pass
-        yield snapshot
+def recording(world: OpenArenaWorld) -> Iterator[object]:
+    script = Script.read(bundled("scenarios") / "openarena" / "teacher.txt")
+    with tempfile.TemporaryDirectory() as folder, Recorder(folder) as recorder:
+        for row in teach(world, script):
+            yield recorder.append(row.time, not row.time, row.values, row.actions)
 
 
 def main() -> None:
     live: dict[str, Callable[[OpenArenaWorld], Iterator[object]]] = {
         "World.step": stepping,
-        "the walking teacher": teaching,
-        "the teacher, and 0.5 ms of other work a step": with_learner,
+        "taught and recorded": recording,
     }
     worlds = {name: OpenArenaWorld() for name in live}
     with closing(LockStep("oa_thor")) as game:
