@@ -8,7 +8,14 @@ from types import ModuleType
 
 
 def main() -> str:
+    python = "{}.{}".format(*sys.version_info)
+    sys.path.append(str(Path(os.environ["QMODEL_PYZMQ"], python)))
     sys.path += os.environ["QMODEL_BORROWED"].split(os.pathsep)
+    try:
+        importlib.import_module("zmq")
+    except ImportError:
+        print("\nqmodel needs pyzmq:", python, flush=True)
+        os._exit(1)
     # These lie atop a checkout but inside qmodel's wheel; scene scripts know them by one name.
     for name in ("blender_addon", "scenarios"):
         sys.modules[name] = package = ModuleType(name)

@@ -12,6 +12,8 @@ from .door import Door
 from .render import render
 from .stage import Stage
 
+Op = Callable[[Message], Message]
+
 
 class Server:
     """Answers requests whenever `serve` is called: Blender allows no threads."""
@@ -20,7 +22,7 @@ class Server:
         self, stage: Stage, address: str = wire.LOOPBACK, keys: Keys | None = None
     ) -> None:
         self.stage = stage
-        self.ops: dict[str, Callable[[Message], Message]] = {
+        self.ops: dict[str, Op] = {
             "hello": self._hello,
             "reset": self._reset,
             "step": self._step,

@@ -12,10 +12,10 @@ from qmodel.worlds.keys import Keys
 from qmodel.worlds.wire import Message, field
 
 from . import graph
-from .server import Server
+from .server import Op, Server
 from .stage import Stage
 
-SLICE = 0.02
+SLICE = 0.05
 """Seconds of answering, after which the window has its turn."""
 MAX_WORDS = 2000
 """Characters of the state that the panel keeps."""
@@ -56,7 +56,7 @@ class Session(Server):
             self.finish("The scene or its frame was changed by hand, which no script can replay.")
         until, served = time.monotonic() + SLICE, False
         # A client that has fallen behind asks again at once, and need not wait for a redraw.
-        while time.monotonic() < until and self.serve(0.002 if served else 0):
+        while time.monotonic() < until and self.serve(0.005 if served else 0):
             served = True
         if served and self.running:
             self._left = self._fingerprint()
@@ -67,14 +67,15 @@ class Session(Server):
         super().close()
 
     def _fingerprint(self) -> list[Any]:
-        """What changes when the person moves, adds or deletes an object, or scrubs the timeline."""
+        """What changes when the person edits, adds or deletes an object, or scrubs the timeline."""
         scene = bpy.context.scene
         return [scene, scene.frame_current, scene.rigidbody_world] + [
-            (item, item.mode, item.rigid_body, item.matrix_basis.copy()) for item in scene.objects
+            (item, item.mode, item.rigid_body, item.matrix_basis.copy(), _properties(item))
+            for item in scene.objects
         ]
 
-    def _while_running(self, op: Any) -> Any:
-        def guarded(request: Message) -> Any:
+    def _while_running(self, op: Op) -> Op:
+        def guarded(request: Message) -> Message:
             if not self.running:
                 raise wire.Finished(f"The run was ended in Blender. {self.ending}")
             return op(request)
@@ -147,6 +148,10 @@ def _upheavals() -> list[list[Any]]:
 def _before_upheaval(*_: object) -> None:
     if current:
         current.finish("Saving, opening or undoing ends a run.")
+
+
+def _properties(item: Any) -> list[str]:
+    return [str(value) for value in item.values() if isinstance(value, int | float | str)]
 
 
 def _exists(item: Any) -> bool:

@@ -67,7 +67,7 @@ class BlenderWorld(World):
         return wire.unpack_picture(self._link.ask("picture"))
 
     def show(self, state: str, graph: bytes | None = None) -> None:
-        """Put words, and perhaps a new PNG, on an attended world's panel, and let the person act."""
+        """Put words, and perhaps a PNG, on an attended world's panel, and let the person act."""
         self._link.ask("show", state=state, picture=graph and wire.pack_picture(graph))
 
     def close(self) -> None:

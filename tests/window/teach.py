@@ -35,7 +35,7 @@ def click(button):
 
 
 def until(what, happened):
-    deadline = time.monotonic() + 90
+    deadline = time.monotonic() + 45
     while not happened():
         assert time.monotonic() < deadline, f"Waited in vain for {what}."
         time.sleep(0.2)
@@ -45,22 +45,26 @@ def says(window, words):
     until(f"Blender to say {words!r}", lambda: window.check() or words in window.tail[-1])
 
 
+def photograph(path):
+    time.sleep(2)  # Drawing without a graphics card is slow.
+    ImageGrab.grab().save(path)
+
+
 def rows(folder):
     with (folder / "trace.csv").open() as trace:
         return list(csv.DictReader(trace))
 
 
 def teach(window, home, shots):
-    window.expect("idle", 120)
+    window.expect("idle", 60)
     click("eye of tap.on")
     says(window, "hiding on")
-    ImageGrab.grab().save(shots / "1-idle.png")
+    photograph(shots / "1-idle.png")
     click("eye of tap.on")
     says(window, "hiding None")
     click("start")
     address = window.expect(r"serving (\S+)", 30)[1]
-    time.sleep(1)
-    ImageGrab.grab().save(shots / "2-serving.png")
+    photograph(shots / "2-serving.png")
     with subprocess.Popen([*QMODEL, "run", address, "-o", home / "taught"]) as learner:
         try:
             says(window, "tap.on 0")
@@ -69,7 +73,7 @@ def teach(window, home, shots):
                 click("push")
                 says(window, f"tap.on {on}")
             says(window, "a graph")
-            ImageGrab.grab().save(shots / "3-teaching.png")
+            photograph(shots / "3-teaching.png")
             click("start over")
             says(window, "tap.on 0")
             click("push")
@@ -78,7 +82,7 @@ def teach(window, home, shots):
             assert learner.wait(120) == 0
         finally:
             learner.kill()
-    ImageGrab.grab().save(shots / "4-finished.png")
+    photograph(shots / "4-finished.png")
 
 
 def main(root, shots):
@@ -89,14 +93,14 @@ def main(root, shots):
         shutil.copy(Path(__file__).with_name("arrange.py"), home)
         shutil.copy(os.environ["XAUTHORITY"], home / ".Xauthority")
         blender = ["chroot", root, "env", "-u", "XAUTHORITY", "-C", inside, f"HOME={inside}"]
-        blender.append("blender")
+        blender += [f"PWD={inside}", "blender"]
         extension = build_extension(home)[-1].name  # Debian builds Blender with Python 3.13.
         for task in (
             ["--command", "extension", "install-file", "-r", "user_default", "--enable", extension],
             ["--background", "--python-expr", BUILD, "--", "sink.blend"],
         ):
             subprocess.run([*blender, *task], check=True, capture_output=True)
-        opening = ["--window-geometry", *"0 0 1280 900".split(), "sink.blend", "-P", "arrange.py"]
+        opening = ["--window-geometry", "0", "0", "1280", "900", "sink.blend", "-P", "arrange.py"]
         with closing(Child("Blender", [*blender, *opening])) as window:
             try:
                 teach(window, home, shots)
