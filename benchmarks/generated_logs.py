@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -175,3 +176,83 @@ def walking_topics(found: RuleSet) -> set[str]:
                 if rule.outcome.variable == "velocity" and speed in rule.outcome.region:
                     covered.add(topic)
     return covered
+
+
+def tank(seed, rows=12_000, noise=1.0) -> Trace:
+    """A level between 0 and 100 that a pump raises and a drain lowers, read with noise."""
+    rng = np.random.default_rng(seed)
+    pump, drain = (settings(rng, rows, [0, 1], 50, 600) for _ in range(2))
+    flows = (0.5 * pump - 0.45 * drain).tolist()
+    level = list(accumulate(flows, lambda level, flow: min(max(level + flow, 0), 100)))
+    return log(0.1, pump=pump, drain=drain, level=level + rng.normal(0, noise, rows))
+
+
+def machine(seed, setpoints=(20, 60, 75, 180), rows=12_000, noise=0.5) -> Trace:
+    """An oven that approaches each setpoint of its programme in turn."""
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(200, 400, rows // 200)
+    goals = np.repeat(np.resize(setpoints, len(lengths)), lengths)[:rows].tolist()
+    heat = list(accumulate(goals, lambda heat, goal: heat + 0.05 * (goal - heat)))
+    return log(heat=heat + rng.normal(0, noise, rows))
+
+
+def dwells(found: RuleSet, name: str) -> list[Interval]:
+    return [region for region in found.spaces[name] if region.dwell]
+
+
+def pins(regions: list[Interval], values) -> bool:
+    """Whether there is one region for each of the values, and no other."""
+    return len(regions) == len(values) and all(map(Interval.__contains__, regions, values))
+
+
+def noisy(trace: Trace, name: str, sigma: float, seed=0) -> Trace:
+    return altered(trace, name, lambda v: v + np.random.default_rng(seed).normal(0, sigma, len(v)))
+
+
+VARIANTS = {
+    "as recorded": (1, 0, 0),
+    "× 0.001": (0.001, 0, 0),
+    "× 0.0254": (0.0254, 0, 0),
+    "× 10,000": (10_000, 0, 0),
+    "+ 1,000": (1, 1000, 0),
+    "+ 5,000,000": (1, 5e6, 0),
+    "σ = 0.5": (1, 0, 0.5),
+    "σ = 2": (1, 0, 2),
+    "σ = 8": (1, 0, 8),
+    "σ = 8, × 0.001, − 3,000,000": (0.001, -3e6, 8),
+}
+"""A factor, an offset and noise for a walking log's velocity."""
+
+
+def finds_speeds(method: Callable, trace: Trace, factor, offset, sigma) -> bool:
+    """Whether each of the three speeds gets a narrow region, among at most nine."""
+    trace = altered(noisy(trace, "velocity", sigma), "velocity", lambda v: v * factor + offset)
+    space = method(trace).spaces["velocity"]
+    narrow = [r for r in space if r.high - r.low <= 12 * sigma * factor]
+    speeds = [speed * factor + offset for speed in (-320, 0, 320)]
+    return len(space) <= 9 and all(any(speed in r for r in narrow) for speed in speeds)
+
+
+def stream(trace: Trace):
+    """The rows, as an online learner takes them."""
+    done = [[] for _ in range(len(trace))]
+    for action, rows in trace.actions.items():
+        for row in rows:
+            done[row].append(action)
+    table = np.transpose(list(trace.variables.values())).tolist()
+    values = (dict(zip(trace.variables, row, strict=True)) for row in table)
+    return zip(trace.time.tolist(), values, done, trace.first.tolist(), strict=True)
+
+
+def likeness(ours: RuleSet, theirs: RuleSet, trace: Trace) -> float:
+    """The share of their rules for which we have one with about the same rows and outcome."""
+
+    def sides(found):
+        full = found.extend(trace)
+        return [(holds(full, r.conditions), holds(full, [r.outcome])) for r in found.rules]
+
+    def same(rule, other):
+        return all((a & b).sum() >= 0.8 * (a | b).sum() for a, b in zip(rule, other, strict=True))
+
+    known = sides(ours)
+    return float(np.mean([any(same(rule, other) for other in known) for rule in sides(theirs)]))

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from qmodel.arrays import Bools, Floats, Ints, changes, runs
 from qmodel.perception.space import Categories, Interval, Space
 from qmodel.regions.naming import band, cover, point
-from qmodel.regions.noise import FEW, SAMPLE, noise, quantum, spread
+from qmodel.regions.noise import FEW, HALF, SAMPLE, noise, quantum, spaced, spread
 from qmodel.trace.trace import Trace
 
 BINS = 200
@@ -73,9 +73,9 @@ class _Occupancy:
     def __init__(self, values: Floats, first: Bools) -> None:
         self.values, self.first = values, first
         self.sigma, self.quantum = noise(values, first), quantum(values)
-        low, high = np.quantile(spread(values), [0.001, 0.999], method="nearest")
-        self.low, self.high = (low, high) if low < high else (values.min(), values.max())
+        self.low, self.high = _extent(values, max(self.sigma, self.quantum))
         self.range = self.high - self.low
+        self.widest = max(0.151 * self.range, 10 * self.sigma, 7.1 * self.quantum)
         self.smoothing = min(9, max(1, int((60 * self.sigma / self.range) ** 2)))
         self.smooth = _mean(values - self.low, self.smoothing)
         self.bin = max(self.range / BINS, self.sigma / self.smoothing**0.5 / 2)
@@ -83,8 +83,8 @@ class _Occupancy:
             self.bin = math.ceil(self.bin / self.quantum - 1e-3) * self.quantum
         self.counted = self.bin <= 1.5 * self.quantum
         self.blur = self.sigma / self.smoothing**0.5 / self.bin
-        self.size = int(self.range / self.bin + 0.4871) + 1
-        places = np.floor(self.smooth / self.bin + 0.4871)
+        self.size = int(self.range / self.bin + HALF) + 1
+        places = np.floor(self.smooth / self.bin + HALF)
         self.places: Ints = np.clip(places, -1, self.size).astype(np.int16)
         self.counts = np.bincount(self.places + 1, minlength=self.size + 2)[1:-1]
         reach = max(12, self.size // 4)
@@ -119,6 +119,7 @@ class _Occupancy:
         full = np.flatnonzero(peaked)
         gap = max(2, 1.2 * self.sigma / self.bin) if self.size > 20 else 1
         groups = np.split(full, np.flatnonzero(np.diff(full) > gap) + 1)
+        groups = [part for group in groups if len(group) for part in self._parted(group)]
         least_rows = SHARE / 4 * len(self.values)
         stretches = [(g[0], g[-1]) for g in groups if self.counts[g].sum() >= least_rows]
         sizes = [self.counts[start : stop + 1].sum() for start, stop in stretches]
@@ -134,6 +135,15 @@ class _Occupancy:
             return bool(size > 1.5 * max(flank.sum() for flank in flanks))
 
         return [stretch for stretch in stretches if stands_out(*stretch)]
+
+    def _parted(self, bins: Ints) -> list[Ints]:
+        """A stretch that is too wide for one band, parted at its deep valleys."""
+        if (bins[-1] - bins[0] + 1) * self.bin <= self.widest:
+            return [bins]
+        counts = self.counts[bins]
+        walls = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+        bins = bins[counts > walls / 5]
+        return np.split(bins, np.flatnonzero(np.diff(bins) > 2) + 1)
 
     def _peak(self, start: int, stop: int) -> _Peak | None:
         inside = (self.places >= start) & (self.places <= stop)
@@ -152,8 +162,10 @@ class _Occupancy:
         else:
             region = self._band(held, mode if counts.max() > len(held) / 3 else None)
             width = (stop - start + 1) * self.bin
-            if width > max(0.15 * self.range, 10 * self.sigma, 7 * self.quantum):
+            if width > self.widest:
                 return None
+        if self._wanders(inside):
+            return None
         stays, rows = self._stays(inside, start, stop, passing)
         margin = self.bin + 2 * self.sigma
         limit = region.low <= self.low + margin or region.high >= self.high - margin
@@ -163,6 +175,17 @@ class _Occupancy:
         if rows < 0.4 * np.count_nonzero(inside) and region.low < region.high:
             return None
         return _Peak(region, width / self.range, rows / len(inside), stays, bool(limit))
+
+    def _wanders(self, inside: Bools) -> bool:
+        """Whether the variable strays from here as a random walk does, and as from anywhere."""
+        rows = spaced(len(inside) - 16)
+        here = inside[rows] & inside[rows + 1]
+        if not (self.sigma and here.any()):
+            return False
+        step, stray = (np.abs(self.values[rows + lag] - self.values[rows]) for lag in (1, 16))
+        remembers = step[here].mean() < 0.81 * self.values[rows[here]].std()
+        usual = max(2.1 * step[here].mean(), 0.61 * np.quantile(stray, 0.6))
+        return bool(remembers and np.quantile(stray[here], 0.6) > usual)
 
     def _stays(self, inside: Bools, start: int, stop: int, passing: float) -> tuple[int, int]:
         """How many visits stayed, and for how many rows. A visit ends by going well away."""
@@ -203,14 +226,28 @@ class _Occupancy:
         place = int(np.searchsorted(levels, side * edge + slack))
         inner = levels[place - 1] if place else side * edge
         if side * edge - inner > self.quantum:
-            return float(edge + side * 0.4871 * self.quantum)
+            return float(edge + side * HALF * self.quantum)
         return float(side * (inner + self.quantum / 2))
+
+
+def _extent(values: Floats, grain: float) -> tuple[float, float]:
+    """The lowest and the highest value, but for outliers and for spikes that dwarf the rest."""
+    moments = spaced(len(values) - 6) + np.arange(7)[:, None]
+    (low, high), (floor, ceiling) = (
+        np.quantile(sample, [0.001, 0.999], method="nearest")
+        for sample in (spread(values), np.sort(values[moments], 0)[3])
+    )
+    if 9.1 * grain < ceiling - floor < (high - low) / 4.1:
+        return floor, ceiling
+    return (low, high) if low < high else (values.min(), values.max())
 
 
 def _is_landmark(peak: _Peak, other_stops: int) -> bool:
     """Whether the variable stayed here more often than stopping anywhere would explain."""
-    if peak.share >= (0.1 if peak.limit else 0.3):
+    if peak.share >= (0.1 if peak.limit and (peak.stays > 1 or not other_stops) else 0.3):
         return True
+    if not peak.limit and peak.share < 1.3 * peak.width:
+        return False
     # Some stop has to be the farthest, so at a limit the first one is no evidence.
     stays = peak.stays - peak.limit
     expected = (other_stops + (0 if peak.limit else 3)) * peak.width

@@ -10,6 +10,9 @@ NEGLIGIBLE = 1e-5
 """The share of a variable's range under which a difference is taken for rounding."""
 FEW = 6
 """Up to so many values are codes, however they follow each other."""
+GOLDEN = (5**0.5 - 1) / 2
+HALF = 0.4871
+"""Not quite a half. Round data hit round thresholds exactly, and then the unit would decide."""
 
 
 def spaced(rows: int, most: int = SAMPLE) -> Ints:
@@ -17,7 +20,7 @@ def spaced(rows: int, most: int = SAMPLE) -> Ints:
     places = np.arange(min(rows, most))
     if rows <= most:
         return places
-    return ((places + places * (5**0.5 - 1) / 2 % 1) * (rows / most)).astype(int)
+    return ((places + places * GOLDEN % 1) * (rows / most)).astype(int)
 
 
 def spread(values: Floats) -> Floats:

@@ -8,10 +8,9 @@ from itertools import combinations
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints
-from qmodel.perception.space import Categories, Condition, Interval, Region, Space
+from qmodel.perception.space import Categories, Condition, Interval, Region, Space, locate
 from qmodel.regions.naming import cover
 from qmodel.regions.noise import spread
-from qmodel.trace.trace import ACTION, Trace
 
 MOST_VALUES = 100
 """The commonest categories or actions that are tested."""
@@ -39,6 +38,11 @@ class Column:
         """The bounds that a test may use without cutting the variable anew."""
         ends = (end for mark in self.landmarks for end in (mark.low, mark.high))
         return frozenset([-np.inf, np.inf, *ends])
+
+    @cached_property
+    def resting(self) -> Bools:
+        """The rows at a landmark."""
+        return locate(tuple(self.landmarks), self.values) >= 0
 
     @cached_property
     def sample(self) -> Floats:
@@ -74,6 +78,7 @@ class Column:
         if self.categories:
             counts = np.bincount(self.values[self.values >= 0].astype(int))
             common = np.sort(np.argsort(-counts, kind="stable")[:MOST_VALUES])
+            common = common[counts[common] > 0]
             return tuple(Categories((self.categories[i],), self.categories[i]) for i in common)
         return cover(self.landmarks, [] if self.discrete else self.quantiles(QUANTILES))
 
@@ -175,20 +180,6 @@ def overlap(a: Region, b: Region) -> Region | None:
         min(a, b, key=lambda r: (r.high, r.high_closed)),
     )
     return both if (both.low, not both.low_closed) < (both.high, both.high_closed) else None
-
-
-def action_columns(trace: Trace) -> list[Column]:
-    """The commonest actions, packed into as few columns as their sharing of rows allows."""
-    names = sorted(trace.actions, key=lambda name: -len(trace.actions[name]))[:MOST_VALUES]
-    layers: list[Floats] = []
-    for code, name in enumerate(names):
-        rows = trace.actions[name]
-        free = next((layer for layer in layers if np.isnan(layer[rows]).all()), None)
-        if free is None:
-            layers.append(free := np.full(len(trace), np.nan))
-        free[rows] = code
-    family = frozenset([ACTION])
-    return [Column(ACTION, v, family, [], names, discrete=True, control=True) for v in layers]
 
 
 def standard(series: Sequence[Floats]) -> Floats:

@@ -27,10 +27,9 @@ def holds(trace: Trace, conditions: Iterable[Condition]) -> Bools:
 
 def waits(trace: Trace, event: Bools) -> Floats:
     """From each row, the time until `event` next holds in its episode, that row included."""
-    last = len(trace) - 1
-    ahead = np.minimum.accumulate(np.where(event, np.arange(last + 1), last)[::-1])[::-1]
-    comes = event[ahead] & (trace.episode[ahead] == trace.episode)
-    return np.where(comes, trace.time[ahead] - trace.time, np.inf)
+    stops = np.flatnonzero(event | np.roll(trace.first, -1))
+    comes = np.where(event[stops], trace.time[stops], np.inf)
+    return np.asarray(np.repeat(comes, np.diff(stops, prepend=-1)) - trace.time)
 
 
 def within(trace: Trace, event: Bools, deadline: float) -> Bools:
@@ -44,6 +43,6 @@ def count(
     """The rule, with the figures that it has on this trace."""
     conditions = tuple(conditions)
     success = within(trace, holds(trace, [outcome]), deadline)
-    trials = success[holds(trace, conditions)]
-    probability = float(trials.mean()) if len(trials) else 0.0
-    return Rule(conditions, outcome, deadline, probability, len(trials), float(success.mean()))
+    trials = holds(trace, conditions)
+    support, hits, base = map(np.count_nonzero, (trials, trials & success, success))
+    return Rule(conditions, outcome, deadline, hits / max(support, 1), support, base / len(trace))

@@ -32,27 +32,28 @@ def responses(trace: Trace, rate: Column, level: Floats, columns: list[Column]) 
     gains = [_gain(s.values, level) / (1 if s.control else 3) for s in settings]
     if not gains or max(gains) < BAR + np.log(len(gains)) / 2:
         return
-    setting = settings[int(np.argmax(gains))]
+    setting = settings.pop(int(np.argmax(gains)))
+    # So few occasions understate the wait. Twice the mean lag covers most of a response.
+    wait = 2 * _lag(trace, setting.values, level, [other.values for other in settings[:3]])
     for direction in directions(rate):
         outcome = Outcome(trace, Test(rate, direction))
         if outcome.onsets.any():
             question = Question(outcome, False)
             drafts = [fit_deadline(Draft(question, (t,), 0.0)) for _, _, t in setting.tests]
             best = max(drafts, key=lambda draft: round(draft.score, 6))
-            # So few occasions understate the wait. Twice the mean lag covers most of a response.
-            deadlines, _ = outcome.deadlines(2 * _lag(trace, setting.values, level))
+            deadlines, _ = outcome.deadlines(wait)
             yield replace(best, deadline=float(deadlines.max(initial=best.deadline)))
 
 
-def _lag(trace: Trace, setting: Floats, level: Floats) -> float:
-    """The time by which the setting must be delayed to explain the level's moves best."""
+def _lag(trace: Trace, setting: Floats, level: Floats, others: list[Floats]) -> float:
+    """The longest delay of the setting that explains the level's moves almost as well as any."""
     size = max(1, len(level) // 150)
     u, y = _means(setting, size), _means(level, size)
-    misfits = []
-    for lag in range(len(y) // 6):
-        earlier = np.append(np.full(lag, u[0]), u)[1 : len(y)]
-        misfits.append(_misfit(np.diff(y), [np.ones(len(y) - 1), y[:-1], earlier]))
-    return (float(np.argmin(misfits)) + 0.12) * size * trace.step
+    rest = [np.ones(len(y) - 1), y[:-1], *(_means(other, size)[:-1] for other in others)]
+    lagged = (np.append(np.full(lag, u[0]), u)[1 : len(y)] for lag in range(len(y) // 6))
+    misfits = np.array([_misfit(np.diff(y), [*rest, earlier]) for earlier in lagged])
+    lag = np.flatnonzero(misfits <= 1.15 * misfits.min())[-1]
+    return (float(lag) + 0.12) * size * trace.step
 
 
 def _means(values: Floats, size: int) -> Floats:

@@ -9,13 +9,22 @@ from qmodel.arrays import Bools, changes
 from qmodel.rules.evidence import entropy, evidence, information
 from qmodel.rules.outcome import LIKELY_ANYWAY, Draft
 from qmodel.rules.polish import is_sharp
+from qmodel.trace.trace import ACTION
 
 RELIABLE = 0.92
 FEWEST_OCCASIONS = 4
 
 
+def matters(probability: float, base: float) -> bool:
+    """Whether a rule about halves the failures of its base rate, or has four times the hits."""
+    closer = probability >= 0.6 and 1 - probability <= 0.55 * (1 - base)
+    return closer or probability >= max(0.25, 4 * base)
+
+
 @dataclass(frozen=True, eq=False)
 class Finding:
+    """A draft, and the figures by which it is judged."""
+
     draft: Draft
     vouched: bool = False
     """Another test than counting has shown that the rule is no accident."""
@@ -105,13 +114,13 @@ class Finding:
         """Whether it beats its base rate by a margin that matters, and by `bar` nats."""
         if not self.draft.rows.any():
             return False
-        chance, base = self.probability, float(np.mean(self.draft.met))
-        if base > LIKELY_ANYWAY:
-            return False
-        closer = chance >= 0.6 and 1 - chance <= 0.55 * (1 - base)
-        useful = (closer or chance >= max(0.25, 4 * base)) and self._goes_that_way()
+        base = np.count_nonzero(self.draft.met) / len(self.draft.met)
+        useful = base <= LIKELY_ANYWAY and matters(self.probability, base) and self._goes_that_way()
         if self.vouched or not useful:
             return useful
+        # What merely holds when an action is done tells of the teacher's habits, not of the world.
+        if any(test.column.name == ACTION for test in self.draft.tests) and not self.causal:
+            return False
         return self.occasions >= FEWEST_OCCASIONS and self.evidence >= bar
 
     def _goes_that_way(self) -> bool:

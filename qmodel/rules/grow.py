@@ -1,5 +1,6 @@
 """Growing conjunctions: one histogram scores every test at every deadline."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +20,7 @@ SWITCHES = 8
 class Menu:
     """The tests of some columns, as stretches of one long histogram."""
 
-    def __init__(self, columns: list[Column]) -> None:
+    def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = columns
         self.offsets = np.cumsum([0, *(len(column.space) + 1 for column in columns)])
         entries = [(place, *entry) for place, c in enumerate(columns) for entry in c.tests]
@@ -103,7 +104,9 @@ class Grower:
         menu, found = self.menu, []
         pulse = np.full(len(menu.tests), menu.pulse[place])
         tests: tuple[Test, ...] = ()
-        allowed = self.foreign | (self.context & question.trigger)
+        allowed = self.foreign | (
+            self.context & (question.trigger or self.outcome.test.column.rate)
+        )
         while len(tests) < MOST_TESTS - 1:
             tests += (menu.tests[place],)
             bins = self.bins[places, menu.owner[place]]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qmodel.arrays import Bools, Floats, Ints, changes
+from qmodel.regions.noise import HALF
 from qmodel.rules.columns import Test
 from qmodel.rules.counting import waits
 from qmodel.trace.trace import Trace
@@ -15,7 +16,7 @@ SURE = 0.995
 """The probability that a strict score expects of a rule."""
 LIKELY_ANYWAY = 0.92
 """The base rate past which a deadline is too long to be worth a rule."""
-STRATUM = 1500
+STRATUM = 600
 """The rows of each length of wait that the search looks at."""
 
 
@@ -44,8 +45,7 @@ class Outcome:
     def ladder(self) -> Floats:
         """The deadlines to try: 0, one row, and on by halves as long as they tell anything."""
         rows = np.unique(np.round(1.45 ** np.arange(40)))
-        # Not quite a half, which uneven times could hit exactly.
-        ladder = (rows[rows <= max(1, len(self.holds) / 5)] + 0.4871) * self.trace.step
+        ladder = (rows[rows <= max(1, len(self.holds) / 5)] + HALF) * self.trace.step
         ordered = self.ordered_waits
         finite = ordered[: np.searchsorted(ordered, np.inf)]
         useful = np.searchsorted(ordered, ladder) <= 0.97 * len(ordered)
@@ -73,12 +73,21 @@ class Outcome:
 
     def deadlines(self, longest: float) -> tuple[Floats, Floats]:
         """Deadlines that lie midway between two waits which occur, and the gap around each."""
+        waits, gaps = self._gaps
+        reach = np.searchsorted(waits, longest)
+        return waits[:reach] + gaps[:reach] / 2, gaps[:reach]
+
+    @cached_property
+    def _gaps(self) -> tuple[Floats, Floats]:
         ordered, step = self.ordered_waits, self.trace.step
         ordered = ordered[np.searchsorted(ordered, 0) : np.searchsorted(ordered, np.inf)]
-        reach = np.searchsorted(ordered, longest)
-        gaps = np.minimum(np.diff(ordered[: reach + 1], append=np.inf), step)[:reach]
+        gaps = np.minimum(np.diff(ordered, append=np.inf), step)
+        # An uneven clock gives every row a wait of its own. Two deadlines a row are enough.
         wide = np.flatnonzero(gaps > 1.1e-3 * step)
-        return ordered[wide] + gaps[wide] / 2, gaps[wide]
+        slots = np.floor(ordered[wide] / (HALF * step))
+        order = np.lexsort((-np.round(gaps[wide] / step, 4), slots))
+        wide = wide[order[changes(slots[order])]]
+        return ordered[wide], gaps[wide]
 
     def met(self, deadline: float) -> Bools:
         return self.waits < deadline
@@ -115,16 +124,17 @@ class Question:
         ordered = self.outcome.ordered_waits
         met = np.searchsorted(ordered, deadlines)
         base = np.clip((met - left_out) / max(len(ordered) - left_out, 1), 1e-9, SURE - 1e-3)
-        hits = np.asarray(hits, float)
-        misses = np.maximum(np.asarray(trials) - hits, 0)
-        share = np.clip(hits / np.maximum(hits + misses, 1e-9), base, 1 - 1e-9)
+        base, hits = base.astype(np.float32), np.asarray(hits, np.float32)  # For quick logarithms.
+        trials = np.maximum(np.asarray(trials, np.float32), 1e-9)
+        misses = trials - hits
+        share = np.minimum(np.maximum(hits / trials, base), 1 - 1e-6)
         strict = hits * np.log(SURE / base) + misses * np.log((1 - SURE) / (1 - base))
         loose = hits * np.log(share / base) + misses * np.log((1 - share) / (1 - base))
         vote = onsets / np.maximum(met - held if self.trigger else held, onsets)
         if np.any(pulse):
-            vote = np.where(pulse, np.clip(onsets / np.maximum(hits, 1), vote, 1), vote)
+            vote = np.maximum(vote, onsets / np.maximum(hits, onsets) * np.asarray(pulse))
         useful = (met <= LIKELY_ANYWAY * len(ordered)) | (self.trigger & (base < 0.3))
-        vote = vote * useful * np.where(deadlines > 0, 0.97, 1)
+        vote = (vote * (useful * np.where(deadlines > 0, 0.97, 1))).astype(np.float32)
         return strict * vote, loose * vote
 
 
@@ -141,6 +151,11 @@ class Draft:
     @property
     def outcome(self) -> Outcome:
         return self.question.outcome
+
+    @property
+    def from_a_start(self) -> bool:
+        """Whether it asks where the outcome's own variable stands."""
+        return any(test.column is self.outcome.test.column for test in self.tests)
 
     @cached_property
     def rows(self) -> Bools:

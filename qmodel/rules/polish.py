@@ -8,18 +8,18 @@ from qmodel.arrays import Bools, Floats, Ints
 from qmodel.perception.space import Interval
 from qmodel.rules.columns import Test
 from qmodel.rules.evidence import evidence
-from qmodel.rules.outcome import SURE, Draft, Outcome, Question
+from qmodel.rules.outcome import LIKELY_ANYWAY, SURE, Draft, Outcome, Question
 
 
 def polish(draft: Draft) -> Draft:
     draft = prune(draft)
-    if draft.outcome.test.cuts:
+    if draft.outcome.test.cuts and not draft.deadline:
         draft = _move_outcome(draft)
     for final in (False, True):
         for place in range(len(draft.tests)):
             draft = _move_cuts(draft, place, final)
         draft = fit_deadline(draft)
-    return fit_deadline(_same_row(prune(draft)))
+    return _patient(fit_deadline(_same_row(prune(draft))))
 
 
 def without(draft: Draft, place: int) -> Draft:
@@ -64,11 +64,25 @@ def fit_deadline(draft: Draft) -> Draft:
     return replace(draft, deadline=float(deadlines[np.argmax(np.round(scores, 6))]))
 
 
+def _patient(draft: Draft) -> Draft:
+    """With up to twice the deadline, if the rule's failures are mostly just late."""
+    outcome = draft.outcome
+    deadlines, _ = outcome.deadlines(2 * draft.deadline + 1.1 * outcome.trace.step)
+    own = np.sort(outcome.waits[draft.rows])
+    hits = np.searchsorted(own, np.append(deadlines, draft.deadline))
+    if not draft.deadline or hits.max() - hits[-1] <= max(
+        0.03 * len(own), (len(own) - hits[-1]) / 2
+    ):
+        return draft
+    deadline = float(deadlines[np.argmax(hits >= hits.max() - 0.0101 * len(own))])
+    longer = replace(draft, deadline=deadline)
+    return longer if longer.met.mean() <= LIKELY_ANYWAY else draft
+
+
 def _move_cuts(draft: Draft, place: int, final: bool) -> Draft:
     """With the best cuts for one test: at first together with the deadline, at last exactly."""
     for side in ("low", "high"):
         test = draft.tests[place]
-        assert isinstance(test.region, Interval) or not test.cuts
         if isinstance(test.region, Interval) and getattr(test.region, side) in test.cuts:
             draft = _move_cut(draft, place, side == "low", draft.question.rows, final)
     return draft
@@ -123,7 +137,7 @@ def bounded(test: Test, low: bool, cut: float) -> Interval:
 def _same_row(draft: Draft) -> Draft:
     """A switch that acts in the very row that crosses its threshold, seen from that row."""
     outcome = draft.outcome
-    if not draft.question.trigger or draft.deadline > 2.5 * outcome.trace.step:
+    if not draft.question.trigger:
         return draft
     if [len(test.cuts) for test in draft.tests if test.cuts] != [1]:
         return draft
@@ -143,8 +157,6 @@ def _move_outcome(draft: Draft) -> Draft:
     assert isinstance(test.region, Interval)
     low = test.region.low in test.cuts
     reached = test.column.values
-    if draft.deadline:
-        return draft
     below, cuts = test.column.gaps(test.column.sample)
     own = np.sort(reached[draft.rows & np.isfinite(reached)])
     hits, base = np.searchsorted(own, cuts), below / len(test.column.sample)

@@ -40,24 +40,27 @@ def directions(column: Column) -> list[Interval]:
     return [Interval(high=steady.low, name="falling"), Interval(low=steady.high, name="rising")]
 
 
-def rate_columns(trace: Trace, analogue: list[Column]) -> list[Column]:
-    """The rates that the log does not hold already, of variables that are no rates themselves."""
-    rates = {column: found for column in analogue if (found := rate_column(trace, column))}
+def rate_columns(trace: Trace, analogue: list[Column]) -> dict[Column, Column]:
+    """Each rate that the log lacks, with its variable, which must be no rate itself."""
+    gliding = [column for column in analogue if not _leaps(column)]
+    rates = {column: found for column in gliding if (found := rate_column(trace, column))}
     if not rates:
-        return []
+        return {}
     rows = spaced(len(trace), 4000)
-    alike = (
-        np.abs(
-            standard([c.values[rows] for c in rates.values()])
-            @ standard([c.values[rows] for c in analogue]).T
-        )
-        > 0.8
-    )
-    for place, column in enumerate(rates):
-        alike[place] &= [not column.family & other.family for other in analogue]
+    slopes, levels = (standard([c.values[rows] for c in cs]) for cs in (rates.values(), analogue))
+    foreign = [[not column.family & other.family for other in analogue] for column in rates]
+    alike = (np.abs(slopes @ levels.T) > 0.8) & foreign
+    known = alike.any(1) | np.tril(np.abs(slopes @ slopes.T) > 0.99, -1).any(1)
     logged = {column for column, is_rate in zip(analogue, alike.any(0), strict=True) if is_rate}
-    return [
-        found
-        for (column, found), twins in zip(rates.items(), alike, strict=True)
-        if not twins.any() and column not in logged
-    ]
+    return {
+        found: column
+        for (column, found), twin in zip(rates.items(), known, strict=True)
+        if not twin and column not in logged
+    }
+
+
+def _leaps(column: Column) -> bool:
+    """Whether the variable leaves its landmarks only for a spike."""
+    starts, lengths = runs(changes(column.resting))
+    away = lengths[~column.resting[starts]]
+    return bool(away[away > 4].sum() < away.sum() / 2 and column.resting.mean() > 0.8)

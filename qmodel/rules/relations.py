@@ -28,13 +28,15 @@ Wording = Callable[[float], str]
 
 
 def boundary(
-    outcome: Outcome, drafts: list[Draft], near: list[Column], bar: float
+    outcome: Outcome, drafts: list[Draft], near: Sequence[Column], bar: float
 ) -> Column | None:
     """A variable whose one cut tells an outcome clearly better than the rules in `drafts` do."""
     best = max(drafts, key=lambda draft: draft.score)
     trace = outcome.trace
     parts = [c for c in near if not (c.discrete or c.rate or c.family & outcome.test.column.family)]
-    if len(parts) < 2 or not any(test.column in parts for test in best.tests):
+    parts = [column for column in parts if column.resting.mean() < 0.8]
+    cut = any(test.cuts and test.column in parts for draft in drafts for test in draft.tests)
+    if len(parts) < 2 or not cut or not any(test.column in parts for test in best.tests):
         return None
     gate = Draft(best.question, tuple(t for t in best.tests if t.column.discrete), 0.0).rows
     for lag in dict.fromkeys([0, int(best.deadline / trace.step)]):
@@ -51,6 +53,10 @@ def boundary(
         some = some[np.isfinite(table[:, some]).all(0)]
         if len(some) < 40 or not table[:, some].std(1).all():
             continue
+        # A second variable must do better than the best cut through one.
+        boxes = [box, *(_best_side(values, label) for values in table)]
+        box = min(boxes, key=lambda told: np.count_nonzero(told != label))
+        missed = np.count_nonzero(box != label)
         wording = _best_shape(names, table[:, some], label[some])
         if wording is None:
             continue
@@ -61,11 +67,9 @@ def boundary(
         guess, name = guesses[place], tries[place]
         gained = sum(evidence(guess[side], label[side]) for side in (box, ~box))
         if errors[place] < min(0.9 * missed, 0.5 * rarer) and gained > bar:
-            column = _synthesised(trace, name)
-            if errors[place] < min(0.5 * missed, 0.1 * rarer) or _unexplained_is_noise(
-                guess != label
-            ):
-                return column
+            exact = errors[place] < min(0.5 * missed, 0.1 * rarer)
+            if exact or _unexplained_is_noise(guess != label):
+                return _synthesised(trace, name)
     return None
 
 
@@ -196,9 +200,11 @@ def lines(trace: Trace, columns: list[Column], bar: float) -> Iterator[Draft]:
 def _residual(trace: Trace, y: Column, x: Column, among: Bools, bar: float) -> Column | None:
     """`y - slope*x` and the band that it keeps to, unless two clusters or drift made the line."""
     among = among & np.isfinite(x.values) & np.isfinite(y.values)
-    xs, ys = x.values[among], y.values[among]
-    if len(xs) < 50 or not xs.std() or x.landmarks or y.landmarks:
+    moving = among & ~x.resting & ~y.resting
+    xs, ys = x.values[moving], y.values[moving]
+    if len(xs) < 50 or abs(np.prod(standard([xs, ys]), 0).sum()) < TIGHT:
         return None
+    xs, ys = x.values[among], y.values[among]
     slope = float(np.mean((xs - xs.mean()) * (ys - ys.mean())) / xs.var())
     spread = max(float(np.std(ys - slope * xs)), 1e-5 * float(ys.std()))
     moved = (np.diff(xs) > 0, slope * np.diff(ys) > 0)

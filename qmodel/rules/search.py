@@ -1,73 +1,77 @@
 """The default method: landmarks, then the rules between them and the cuts that those call for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
+from msgspec import structs
 
-from qmodel.arrays import Bools, Ints
-from qmodel.perception.space import Categories, Condition, Interval, Region, Space
+from qmodel.arrays import Ints
+from qmodel.perception.space import Condition, Interval, Space
 from qmodel.regions.dwell import codes, dwell_space
 from qmodel.regions.informative import accumulates, informative
 from qmodel.regions.naming import cover
-from qmodel.rules.columns import Column, Test, action_columns
+from qmodel.rules.actions import action_columns, is_set_by_hand
+from qmodel.rules.columns import Column, Test
 from qmodel.rules.counting import count
 from qmodel.rules.drivers import responses
-from qmodel.rules.finding import FEWEST_OCCASIONS, Finding
-from qmodel.rules.grow import Grower, Menu
+from qmodel.rules.explain import explain, outcomes
+from qmodel.rules.finding import Finding, matters
+from qmodel.rules.grow import Menu
 from qmodel.rules.neighbours import neighbours
-from qmodel.rules.outcome import Draft, Outcome, Question
-from qmodel.rules.polish import polish
-from qmodel.rules.rates import directions, rate_columns
-from qmodel.rules.relations import MOST_LINES, boundary, lines
+from qmodel.rules.outcome import Draft
+from qmodel.rules.rates import rate_columns
+from qmodel.rules.relations import MOST_LINES, lines
 from qmodel.rules.rule import RuleSet
 from qmodel.rules.shortlist import Shortlist
 from qmodel.rules.timers import timers
 from qmodel.trace.derived import defined, derive, sources
 from qmodel.trace.trace import ACTION, Trace
 
-MOST_ROWS = 120_000
-"""The rows that are searched. Rules are always counted on the whole log."""
-ROUNDS = 3
-"""The separate ways to one outcome that are sought."""
+FEWEST_ROWS, MOST_ROWS = 20_000, 200_000
+"""The rows of a long log that are searched. Rules are always counted on the whole log."""
 
 
 def find_rules(trace: Trace) -> RuleSet:
     """The regions of each variable that measures something, and a short list of rules."""
     spaces = {name: dwell_space(trace, name) for name in informative(trace)}
-    size = sum(max(3, len(space) // 2 + 1) for space in spaces.values())
-    view = excerpt(trace, max(20_000, min(MOST_ROWS, 4_000_000 // max(size, 1))))
+    view = excerpt(trace, _affordable(len(trace), spaces))
     own = [_column(view, name, space) for name, space in spaces.items()]
-    analogue = [column for column in own if not column.discrete]
+    actions, throws = action_columns(view, own) if ACTION not in trace.variables else ([], [])
+    rates = rate_columns(view, [column for column in own if not column.discrete])
     columns = [c for c in own if c.discrete or not accumulates(c.values)]
-    columns += [c for c in rate_columns(view, analogue) if c.name not in trace.variables]
-    if ACTION not in trace.variables:
-        columns += action_columns(view)
+    columns += [rate for rate in rates if rate.name not in trace.variables] + actions
     columns = [column for column in columns if column.tests]
 
     # The more rules are tried, the more evidence the best of them shows by chance.
-    tried = sum(len(c.tests) for c in columns) * sum(len(_outcomes(c)) for c in columns)
-    bar = 6 + math.log(1 + tried)
+    tests = sum(len(column.tests) for column in columns + throws)
+    bar = 6 + math.log(1 + tests * sum(len(outcomes(column)) for column in columns))
     findings: list[Finding] = []
-    menus: dict[tuple[Column, ...], Menu] = {}
+    menu = lru_cache(2)(Menu)
     for column, near in neighbours(view, columns).items():
-        if tuple(near) not in menus:
-            menus = {tuple(near): Menu(near)}
-        findings += _explain_column(view, column, menus[tuple(near)], bar)
+        findings += explain(view, column, [menu(tuple(cs)) for cs in (near, throws) if cs], bar)
         findings += [Finding(draft, vouched=True) for draft in timers(view, column)]
-        if column.rate:
-            level = next(c for c in analogue if c.family == column.family).values
-            drafts = responses(view, column, level, columns)
+        if column in rates:
+            drafts = responses(view, column, rates[column].values, near)
             findings += [f for d in drafts if (f := Finding(d, vouched=True)).stands(bar)]
     for draft in islice(lines(view, columns, bar), MOST_LINES):
         pair = draft.outcome.test.column.family
         findings = [f for f in findings if f.vouched or not pair <= _families(f.draft)]
         findings.append(Finding(draft, vouched=True))
     shortlist = Shortlist(bar)
-    shortlist.fill(findings, min(100, max(30, 2 * len(spaces))))
+    shortlist.fill(findings, len(spaces))
     return _counted(trace, spaces, shortlist.findings)
+
+
+def _affordable(rows: int, spaces: dict[str, Space]) -> int:
+    """The rows to search: more of a longer log, and fewer where there is much to explain."""
+    outcomes = sum(max(3, len(space)) for space in spaces.values())
+    budget = min(MOST_ROWS, max(rows // 5, 50_000), 6_000_000 // max(outcomes, 1))
+    widest = max(map(len, spaces.values()), default=1)
+    return max(FEWEST_ROWS, min(budget, 1_000_000 // widest))
 
 
 def excerpt(trace: Trace, rows: int, blocks: int = 6) -> Trace:
@@ -97,93 +101,48 @@ def _column(trace: Trace, name: str, space: Space) -> Column:
     values, categories = trace.variables[name].astype(float, copy=False), trace.categories.get(name)
     marks = [region for region in space if isinstance(region, Interval) and region.dwell]
     discrete = bool(categories) or (bool(marks) and codes(values) is not None)
-    family = sources(trace, name)
-    return Column(name, values, family, marks, categories or (), discrete, name in trace.controls)
+    control = name in trace.controls or (discrete and is_set_by_hand(trace, values))
+    return Column(name, values, sources(trace, name), marks, categories or (), discrete, control)
 
 
-def _outcomes(column: Column) -> list[Region]:
-    """The regions of a column that rules may promise."""
-    if column.family == {ACTION} and column.control:
-        return []
-    if column.rate:
-        return list(directions(column))
-    if column.categories:
-        return list(column.space)
-    if column.discrete:
-        return list(column.landmarks)
-    if column.landmarks:
-        # A landmark, or the side of one. Passing between two on the way is no outcome.
-        sides = [Interval(high=mark.low) for mark in column.landmarks]
-        sides += [Interval(low=mark.high) for mark in column.landmarks]
-        if len(column.landmarks) > 2:
-            sides = sides[1 : len(column.landmarks) - 1] + sides[len(column.landmarks) + 1 : -1]
-        return [*column.landmarks, *sides]
-    cuts = column.quantiles(np.array([0.25, 0.75]))
-    return [Interval(high=cuts[0]), Interval(cuts[-1], low_closed=True)] if cuts else []
-
-
-def _explain_column(trace: Trace, column: Column, menu: Menu, bar: float) -> list[Finding]:
-    """The rules for each of a column's outcomes, on a synthesised variable where that is better."""
-    outcomes = [Outcome(trace, Test(column, region)) for region in _outcomes(column)]
-    findings = [finding for outcome in outcomes for finding in _explain(menu, outcome, bar)]
-    if column.rate or len(outcomes) > 8:
-        return findings
-    rarest = sorted(outcomes, key=lambda outcome: np.count_nonzero(outcome.holds))
-    for outcome in rarest[: 1 if len(outcomes) == 2 else 2]:
-        drafts = [f.draft for f in findings if f.draft.outcome is outcome or len(outcomes) == 2]
-        if drafts and (made := boundary(outcome, drafts, menu.columns, bar)):
-            menu = Menu([*(c for c in menu.columns if not c.family & made.family), made])
-            return [finding for outcome in outcomes for finding in _explain(menu, outcome, bar)]
-    return findings
+def _tests(draft: Draft) -> list[Test]:
+    return [*draft.tests, draft.outcome.test]
 
 
 def _families(draft: Draft) -> frozenset[str]:
-    return draft.outcome.test.column.family.union(*(test.column.family for test in draft.tests))
-
-
-def _explain(menu: Menu, outcome: Outcome, bar: float) -> Iterator[Finding]:
-    """The rules for one outcome, each found among the rows that those before leave open."""
-    if np.count_nonzero(outcome.onsets | (outcome.holds & outcome.trace.first)) < FEWEST_OCCASIONS:
-        return
-    grower = Grower(menu, outcome)
-    for trigger in (False, True):
-        question = Question(outcome, trigger)
-        fresh: Bools = np.ones(len(outcome.holds), bool)
-        for _ in range(ROUNDS):
-            drafts = [d for d in grower.best(question, fresh) if Finding(d).evidence > bar / 2]
-            found = [f for d in drafts if (f := Finding(polish(d))).stands(bar)]
-            yield from found
-            if not found:
-                break
-            told = found[0].draft.rows
-            if trigger:
-                told = np.isin(
-                    outcome.occasion, outcome.occasion[told & (question.rows | outcome.onsets)]
-                )
-            fresh = fresh & ~told
+    return frozenset[str]().union(*(test.column.family for test in _tests(draft)))
 
 
 def _counted(trace: Trace, spaces: dict[str, Space], findings: list[Finding]) -> RuleSet:
-    """The findings as rules of the whole trace, and the spaces with their cuts."""
-    tests = [test for f in findings for test in (*f.draft.tests, f.draft.outcome.test)]
-    synthesised = {test.column.name: test.column.name for test in tests if test.column.synthesised}
-    trace = derive(trace, synthesised)
+    """The findings that hold on the whole trace as its rules, and the spaces with their cuts."""
+    full = derive(trace, _synthesised(test for f in findings for test in _tests(f.draft)))
+    rules, tests = [], []
+    for finding in findings:
+        *conditions, outcome = (test.condition for test in _tests(finding.draft))
+        rule = count(full, conditions, outcome, finding.draft.deadline)
+        # A rule that an excerpt suggested may fail on the rest.
+        if finding.vouched or matters(rule.probability, rule.base_rate):
+            rules.append(rule)
+            tests += _tests(finding.draft)
     for column in dict.fromkeys(test.column for test in tests if not test.column.discrete):
         cuts = {cut for test in tests if test.column is column for cut in test.cuts}
         spaces[column.name] = cover(column.landmarks, cuts, column.scale)
+    order = [*full.variables, ACTION]
+    for place, rule in enumerate(rules):
+        conditions = sorted(rule.conditions, key=lambda test: order.index(test.variable))
+        *conditions, outcome = (_named(test, spaces) for test in (*conditions, rule.outcome))
+        rules[place] = structs.replace(rule, conditions=tuple(conditions), outcome=outcome)
+    return RuleSet(spaces=spaces, rules=rules, derived=defined(trace) | _synthesised(tests))
 
-    def named(test: Test) -> Condition:
-        space = spaces.get(test.column.name, ())
-        region = next((r for r in space if r == test.region), replace(test.region, name=""))
-        return Condition(
-            test.column.name, test.region if isinstance(region, Categories) else region
-        )
 
-    order = list(trace.variables)
-    rules = []
-    for draft in (finding.draft for finding in findings):
-        conditions = sorted(
-            map(named, draft.tests), key=lambda c: [*order, ACTION].index(c.variable)
-        )
-        rules.append(count(trace, conditions, named(draft.outcome.test), draft.deadline))
-    return RuleSet(spaces=spaces, rules=rules, derived=dict(defined(trace)))
+def _synthesised(tests: Iterable[Test]) -> dict[str, str]:
+    """A synthesised variable is named by its definition."""
+    return {test.column.name: test.column.name for test in tests if test.column.synthesised}
+
+
+def _named(test: Condition, spaces: dict[str, Space]) -> Condition:
+    """With its region's name, if it is one region of the space, and else with none."""
+    if not isinstance(test.region, Interval):
+        return test
+    same = (region for region in spaces.get(test.variable, ()) if region == test.region)
+    return Condition(test.variable, next(same, replace(test.region, name="")))

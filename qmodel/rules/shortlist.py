@@ -11,8 +11,10 @@ from qmodel.rules.finding import RELIABLE, Finding
 from qmodel.rules.outcome import Draft, Outcome, Question
 from qmodel.rules.polish import bounded, fit_deadline, is_sharp, with_region
 
-ENOUGH, SLIGHT = 20, 0.15
-"""Past so many rules, those of so little worth are left out."""
+SLIGHT = 0.15
+"""Past 20 to 30 rules, those of so little worth are left out."""
+FAIR = 0.75
+"""The least probability of a rule on switches alone, which are often thrown back too soon."""
 MOST_CUTS = 4
 """For one variable; half as many for one that has three landmarks."""
 
@@ -25,8 +27,10 @@ class Shortlist:
         self.findings: list[Finding] = []
         self.cuts: dict[Column, set[float]] = {}
 
-    def fill(self, findings: list[Finding], most: int) -> None:
-        waiting = _unimplied(_reliable_where_possible(findings))
+    def fill(self, findings: list[Finding], variables: int) -> None:
+        enough, most = np.clip(2 * variables, (20, 30), (30, 100))
+        groups = map(_reliable_where_possible, _by_variable(findings))
+        waiting = [finding for group in groups for finding in _unimplied(group)]
         told: Counter[object] = Counter()
         causes: dict[frozenset[str], frozenset[str]] = {}
 
@@ -50,7 +54,7 @@ class Shortlist:
 
         while waiting and len(self.findings) < most:
             waiting.remove(best := max(waiting, key=priority))
-            if len(self.findings) >= ENOUGH and priority(best) < SLIGHT:
+            if len(self.findings) >= enough and priority(best) < SLIGHT:
                 break
             kept = self._with_shared_cuts(best)
             if kept and not any(_repeats(kept, other) for other in self.findings):
@@ -123,19 +127,26 @@ def _moved(draft: Draft, place: int, cut: float, to: float) -> Draft:
 
 
 def _reliable_where_possible(findings: list[Finding]) -> list[Finding]:
-    """An unsure rule stays only if no sure one explains its variable half as well."""
-    best: dict[Column, float] = {}
+    """Of one variable's rules, the sure ones, and those that tell what no sure one does."""
+    sure = [finding for finding in findings if finding.probability >= RELIABLE]
+    best = max((finding.explains for finding in sure), default=0.0)
+
+    def is_news(finding: Finding) -> bool:
+        draft = finding.draft
+        if finding.probability < FAIR or not all(test.column.discrete for test in draft.tests):
+            return finding.explains > 2 * best
+        rivals = [f.draft for f in sure if _within(f.draft.outcome.test, draft.outcome.test)]
+        shared = (np.count_nonzero(draft.rows & rival.rows) for rival in rivals)
+        return max(shared, default=0) < np.count_nonzero(draft.rows) / 2
+
+    return [f for f in findings if f in sure or f.vouched or is_news(f)]
+
+
+def _by_variable(findings: list[Finding]) -> list[list[Finding]]:
+    groups: dict[Column, list[Finding]] = {}
     for finding in findings:
-        if finding.probability >= RELIABLE:
-            column = finding.draft.outcome.test.column
-            best[column] = max(best.get(column, 0), finding.explains)
-    return [
-        finding
-        for finding in findings
-        if finding.probability >= RELIABLE
-        or finding.vouched
-        or finding.explains > 2 * best.get(finding.draft.outcome.test.column, 0)
-    ]
+        groups.setdefault(finding.draft.outcome.test.column, []).append(finding)
+    return list(groups.values())
 
 
 def _unimplied(findings: list[Finding]) -> list[Finding]:
@@ -145,9 +156,12 @@ def _unimplied(findings: list[Finding]) -> list[Finding]:
 def _implies(simple: Finding, other: Finding) -> bool:
     """Whether one rule asks no more than another and promises no less, or almost as soon."""
     a, b = simple.draft, other.draft
+    latest = b.deadline * 1.000001
+    if len(a.tests) < len(b.tests):
+        latest = max(2.01 * b.deadline, b.deadline + 6.1 * b.outcome.trace.step * b.from_a_start)
     return (
         _within(a.outcome.test, b.outcome.test)
-        and a.deadline <= b.deadline * (2.01 if len(a.tests) < len(b.tests) else 1.000001)
+        and a.deadline <= latest
         and simple.probability >= min(other.probability - 0.05, RELIABLE)
         and all(any(_within(narrow, wide) for narrow in b.tests) for wide in a.tests)
     )
