@@ -7,6 +7,7 @@ other work on the machine does not tilt the ratio.
 import resource
 import time
 from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
 
 import bpy
@@ -22,6 +23,12 @@ from qmodel.worlds.blender import BlenderWorld
 from qmodel.worlds.world import World
 
 FILLING, FRAMES, REPEATS = 110, 60, 9
+PAUSE = 25
+CHORES = (
+    "push tap, move cup to dispenser, push tap, move cup to tray, push cup, push dial, "
+    "move plate to sink, push button, move ball to air, drop ball, push button, push door, "
+    "move plate to counter, push sauce, push dial, push door"
+)
 SENSES = {
     "tap.on": Sense((Interval.point(0), Interval.point(1))),
     "water.count": Sense(
@@ -74,15 +81,16 @@ def full_sink(stage: Stage, world: BlenderWorld, overflowing: bool) -> list[list
     ]
 
 
-def long_run(name: str, action: str, steps: int) -> list[str]:
+def long_run(name: str, actions: list[str], steps: int) -> list[str]:
+    """The actions are done in turn, one every `PAUSE` steps, so each tenth holds the same work."""
     open_scene(scene(name))
     stage = Stage(bpy.context.scene)
-    stage.step([action])
+    turns = cycle(actions)
     tenths, megabytes = [], []
     for _ in range(10):
         start = time.process_time()
-        for _ in range(steps // 10):
-            stage.step()
+        for step in range(steps // 10):
+            stage.step([] if step % PAUSE else [next(turns)])
         tenths.append((time.process_time() - start) * 10_000 / steps)
         megabytes.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
     grown = megabytes[-1] - megabytes[0]
@@ -98,7 +106,10 @@ def main() -> None:
     print(
         table(["full sink", "clock", "frame_set, ms", "live step, ms", "ratio"], rows), end="\n\n"
     )
-    rows = [long_run("ball", "push ball", 200_000), long_run("sink", "push tap", 5_000)]
+    rows = [
+        long_run("ball", ["move ball to air"] * 4 + ["drop ball"] * 12, 100_000),
+        long_run("kitchen", CHORES.split(", "), 12_000),
+    ]
     print(table(["scene", "steps", "first tenth, ms", "last tenth, ms", "MB grown"], rows))
 
 

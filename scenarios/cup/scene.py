@@ -6,7 +6,7 @@ from scenarios.parts.room import room
 
 
 def build() -> None:
-    room(look_at=(0.7, 0, 1.05), distance=2)
+    room(camera=(0.9, -1.2, 2.3), look_at=(0.72, 0, 1.08))
     cup()
 
 

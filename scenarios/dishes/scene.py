@@ -3,12 +3,10 @@
 from scenarios.parts import kit
 from scenarios.parts.dishes import dishes
 from scenarios.parts.room import room
-from scenarios.parts.sink import sink
 
 
 def build() -> None:
-    room(look_at=(-0.15, 0, 0.9), distance=2)
-    sink()
+    room(camera=(0, -1, 2.2), look_at=(-0.2, 0, 0.9), with_sink=True)
     dishes()
 
 

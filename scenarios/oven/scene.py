@@ -6,7 +6,7 @@ from scenarios.parts.room import room
 
 
 def build() -> None:
-    room(look_at=(-1.2, 0, 0.45), distance=3.2)
+    room(camera=(-0.6, -2.8, 1.9), look_at=(-1.25, -0.2, 0.45))
     oven()
 
 

@@ -8,7 +8,7 @@ MAT = (-0.47, -0.1)
 
 
 def dishes() -> None:
-    """They need the sink, where `sink` puts it by default."""
+    """They need a room with a sink."""
     outline = [(0, -0.01), (0.06, -0.01), (0.1, 0.01), (0.092, 0.01), (0.062, -0.002), (0, -0.002)]
     plate = kit.lathe(
         "plate",
@@ -29,8 +29,8 @@ def dishes() -> None:
     kit.box("mat", (*MAT, TOP), (0.32, 0.26, 0.002), (0.9, 0.62, 0.12))
     kit.spot("counter", (*MAT, TOP + 0.04), (0.3, 0.24, 0.1))
     # The plate is let go at the middle of this box, just over the rack.
-    kit.spot("sink", (0, 0, TOP - 0.13), (sink.LENGTH, sink.WIDTH, 0.22))
-    rack = solid(kit.box("rack", (0, 0, TOP - 0.2), (sink.LENGTH, sink.WIDTH, 0.08)), CROCKERY)
+    kit.spot("sink", (0, 0, TOP - 0.1), (sink.LENGTH, sink.WIDTH, 0.16))
+    rack = solid(kit.box("rack", (0, 0, TOP - 0.16), (sink.LENGTH, sink.WIDTH, 0.08)), CROCKERY)
     rack.hide_render, rack.display_type = True, "WIRE"
     bottle = [(0, 0), (0.04, 0), (0.04, 0.13), (0.016, 0.19), (0.016, 0.22), (0, 0.22)]
     kit.lathe(

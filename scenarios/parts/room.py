@@ -20,7 +20,7 @@ WOOD: kit.Colour = (0.62, 0.38, 0.17)
 PAINT: kit.Colour = (0.16, 0.36, 0.36)
 
 
-def room(look_at: kit.Point = (-0.05, 0, 0.85), distance: float = 5.6) -> None:
+def room(camera: kit.Point, look_at: kit.Point, with_sink: bool = False) -> None:
     kit.physics(fps=10, substeps=12)  # The tap gives one sphere a frame.
     floor = kit.box("floor", (0, -2, -0.25), (12, 8, 0.5), (0.42, 0.3, 0.22))
     solid(floor, LOOSE, CROCKERY).rigid_body.restitution = 1.0
@@ -30,8 +30,10 @@ def room(look_at: kit.Point = (-0.05, 0, 0.85), distance: float = 5.6) -> None:
     kit.box("window", (0, BACK, 1.62), (0.9, 0.04, 0.56), WHITE)
     for x in (-0.215, 0.215):
         kit.box("pane", (x, BACK, 1.62), (0.39, 0.05, 0.48), (0.4, 0.68, 0.95))
-    _counter()
-    _view(Vector(look_at), distance)
+    _counter(with_sink)
+    if with_sink:
+        sink.sink()
+    _view(Vector(camera), Vector(look_at))
 
 
 def solid(item: Any, *layers: int) -> Any:
@@ -40,18 +42,20 @@ def solid(item: Any, *layers: int) -> Any:
     return kit.rigid(item, "BOX", collision_collections=kit.layers(*layers))
 
 
-def _counter() -> None:
-    """Four blocks round the hole for the sink. What overflows runs down inside them."""
+def _counter(with_sink: bool) -> None:
+    """One block, or four round the sink. What overflows runs down inside them."""
     x, y = sink.LENGTH / 2 + sink.WALL, sink.WIDTH / 2 + sink.WALL
-    for left, right, front, back in [
+    around = [
         (LEFT, -x, FRONT, BACK),
         (x, RIGHT, FRONT, BACK),
         (-x, x, FRONT, -y),
         (-x, x, y, BACK),
-    ]:
+    ]
+    for left, right, front, back in around if with_sink else [(LEFT, RIGHT, FRONT, BACK)]:
         middle, size = ((left + right) / 2, (front + back) / 2), (right - left, back - front)
-        solid(kit.box("cabinet", (*middle, TOP / 2 - 0.002), (*size, TOP - 0.002), PAINT), CROCKERY)
-        kit.box("worktop", (*middle, TOP - 0.021), (size[0] + 1e-3, size[1] + 2e-3, 0.04), WOOD)
+        base, slab = TOP - 0.041, 0.04  # A millimetre short, so that the sink's rim shows.
+        solid(kit.box("cabinet", (*middle, base / 2), (*size, base), PAINT), CROCKERY)
+        solid(kit.box("worktop", (*middle, base + slab / 2), (*size, slab), WOOD), CROCKERY)
     width = (RIGHT - LEFT) / 5
     for door in range(5):
         at = LEFT + (door + 0.5) * width
@@ -59,10 +63,10 @@ def _counter() -> None:
         kit.box("handle", (at, FRONT - 0.025, 0.72), (0.14, 0.02, 0.018), WHITE)
 
 
-def _view(target: Any, distance: float) -> None:
-    scene, back = bpy.context.scene, Vector((0.2, -1, 0.56)).normalized()
-    scene.camera = kit.add("camera", target + distance * back, bpy.data.cameras.new("camera"))
-    scene.camera.rotation_euler = back.to_track_quat("Z", "Y").to_euler()
+def _view(camera: Vector, target: Vector) -> None:
+    scene = bpy.context.scene
+    scene.camera = kit.add("camera", camera, bpy.data.cameras.new("camera"))
+    scene.camera.rotation_euler = (camera - target).to_track_quat("Z", "Y").to_euler()
     scene.camera.data.lens = 52
     sun = kit.add("sun", (2, -3, 4), bpy.data.lights.new("sun", "SUN"))
     sun.rotation_euler = sun.location.to_track_quat("Z", "Y").to_euler()
