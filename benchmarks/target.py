@@ -2,7 +2,8 @@
 
     python -m benchmarks.target [SEED]
 
-qmodel is timed as a whole process, the peer on its search alone. $PEER_PYTHON has pysubgroup.
+qmodel is timed as a whole process, the peer on its search alone.
+$PEER_PYTHON is a Python with the packages of benchmarks/peers.txt.
 """
 
 import json
@@ -27,9 +28,9 @@ import pandas, pysubgroup as ps
 log = pandas.read_csv(sys.argv[1])
 tests = ps.create_selectors(log, nbins=10, intervals_only=False, ignore=["y"])
 task = ps.SubgroupDiscoveryTask(log, ps.BinaryTarget("y", 1), tests, ps.WRAccQF(), depth=3)
-start = time.perf_counter()
+wall, cpu = time.perf_counter(), time.process_time()
 best = ps.Apriori().execute(task).results[0][0]
-print(json.dumps([time.perf_counter() - start, best, len(tests)]))
+print(json.dumps([time.perf_counter() - wall, time.process_time() - cpu, best, len(tests)]))
 """
 
 
@@ -55,11 +56,16 @@ def compare(path: Path, planted: float) -> list[str]:
     cells = [f"{ours.seconds:.2f}", f"{ours.megabytes:.0f}", f"{max([0, *found]) / planted:.1%}"]
     peer = run_capped([PEER_PYTHON, "-c", PEER, path], seconds=180)
     if peer.failure:
-        return [*cells, peer.failure, "", "", ""]
-    seconds, best, thresholds = json.loads(peer.output.splitlines()[-1])
+        return [*cells, peer.failure, "", "", "", ""]
+    seconds, cpu_seconds, best, thresholds = json.loads(peer.output.splitlines()[-1])
     assert thresholds == 180
     theirs = [f"{seconds:.1f}", f"{peer.megabytes:.0f}", f"{best / planted:.1%}"]
-    return [*cells, *theirs, f"{seconds / ours.seconds:.0f}×"]
+    return [
+        *cells,
+        *theirs,
+        f"{seconds / ours.seconds:.0f}×",
+        f"{cpu_seconds / ours.cpu_seconds:.0f}×",
+    ]
 
 
 def main(seed: str = "0") -> None:
@@ -70,7 +76,9 @@ def main(seed: str = "0") -> None:
             planted = plant(path, random, *case)
             rows.append([name, f"{planted:.4f}", *compare(path, planted)])
     each = [[f"{who} s", "MB", "share of that WRAcc"] for who in ("qmodel", "pysubgroup")]
-    print(table(["planted rule", "its WRAcc", *each[0], *each[1], "speed ratio"], rows))
+    print(
+        table(["planted rule", "its WRAcc", *each[0], *each[1], "speed ratio", "by CPU time"], rows)
+    )
 
 
 if __name__ == "__main__":

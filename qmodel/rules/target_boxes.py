@@ -8,6 +8,7 @@ outweigh a small box, so the clearest box is sought too: the most standard error
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from math import comb
 
@@ -57,6 +58,12 @@ class Column:
             edges[1:] = np.where(np.diff(edges) == 0, np.nextafter(edges[1:], np.inf), edges[1:])
             bins[known] = np.searchsorted(edges, present, "right")
         return cls(name, values, categories, bins)
+
+    @cached_property
+    def ascending(self) -> Ints:
+        """The rows that have a value, from the least to the greatest."""
+        order = np.argsort(self.values)
+        return order[np.isfinite(self.values[order])]
 
 
 def heaviest(weights: Floats) -> tuple[Floats, Ints, Ints]:

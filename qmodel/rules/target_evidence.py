@@ -21,8 +21,10 @@ def evidence_among(inside: Bools, success: Bools, among: Bools) -> float:
     Two slow signals may overlap by chance, but they seldom change at the same moments.
     """
     rows = np.flatnonzero(among)
-    overlap = evidence(inside[rows], success[rows])
-    if not 0 < overlap < _AMPLE:
+    test, outcome = inside[rows], success[rows]
+    overlap = evidence(test, outcome)
+    slow = information(test, outcome) > _DISCOUNT * overlap
+    if overlap > _AMPLE or not slow:
         return overlap
     news = max(_news(inside, success, rows), _news(success, inside, rows))
     return max(overlap, news / _DISCOUNT)

@@ -70,7 +70,7 @@ class _Tests:
 
     def fit(self, column: Column, like: Region | None) -> None:
         """Find the column's best region given the others, with no bound that `like` lacks."""
-        rows = self.passing(but=column) & np.isfinite(column.values)
+        rows = column.ascending[self.passing(but=column)[column.ascending]]
         values, weights = column.values[rows], self.weights[rows]
         inside = self.passing()[rows]
         toll = _TOLL * max(0.0, weights[inside].sum()) / max(1, np.count_nonzero(inside))
@@ -80,8 +80,6 @@ class _Tests:
                 for each in (weights - toll, weights)
             )
         else:
-            order = np.argsort(values)
-            values, weights = values[order], weights[order]
             tight, loose = (_best_interval(values, w, like) for w in (weights - toll, weights))
         # Rows at the base rate weigh nothing on average, so an untolled bound drifts through them.
         extra = loose.holds(values, column.categories) & ~tight.holds(values, column.categories)
