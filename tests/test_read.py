@@ -4,8 +4,10 @@ import gzip
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
+import threading
 from datetime import datetime, timedelta
 
 import duckdb
@@ -21,6 +23,7 @@ from qmodel.errors import QModelError
 from qmodel.trace import table
 from qmodel.trace.names import variable_name
 from qmodel.trace.read import LogOptions, read_log
+from qmodel.trace.sources import open_table
 
 NAN = np.nan
 SIZE = 40
@@ -259,6 +262,12 @@ def test_reading_imports_no_frame_library(tmp_path):
     assert done.stdout.strip() == b"41 set()", done.stderr
 
 
+def test_ctrl_c_in_a_query_is_a_keyboard_interrupt():
+    with pytest.raises(KeyboardInterrupt), open_table({"x": ["a"]}, LogOptions()) as opened:
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        opened.columns[0].data.query("select sum(range) from range(100_000_000_000)")
+
+
 def test_a_pipe_is_read():
     out, into = os.pipe()
     os.write(into, CLEAN.encode())
@@ -460,6 +469,7 @@ def test_names_stay_text(read):
         ('{"x": 1}\nhello\n{"x": 2}\n', "Row 2 is not a JSON object"),
         ('// a title\n{"x": 1, "y": 2}\n{"x": 2, "y": 2}\n', "Row 1 is not a JSON object"),
         ("x\n" + "0.5\n0.25\n(0.5)\n" * 9, "row 4: '.0.5.' stands among numbers"),
+        ('{"v": 1, "V": 2}\n', "differ only in letter case"),
         (CLEAN + "10,1,,4,1,klein,9\n" + CLEAN, "Row 42 has more cells"),
         (CLEAN + '10,1,,4,1,"klein\n' + CLEAN, "Row 42 .* quote"),
         ("time\n1\n2\n", "no variable"),

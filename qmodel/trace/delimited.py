@@ -65,7 +65,11 @@ def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) 
 
     below = [cell.strip("()[]-") for cell in rows[units[0]]] if units else []
     columns = [
-        Column(name, Cells(db, f"select line, coalesce({place}, '') as cell from log"), unit)
+        Column(
+            name,
+            Cells(db, f"select rowid + 1 as line, coalesce({place}, '') as cell from split"),
+            unit,
+        )
         for name, place, unit in zip(names, used, below + [""] * len(names), strict=False)
         if name or _first(db, f"trim({place}) != ''")
     ]

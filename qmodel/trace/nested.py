@@ -56,6 +56,8 @@ def read_json_lines(db: DuckDBPyConnection, path: Path) -> Table:
 
 def _as_text(shape: Any) -> Any:
     if isinstance(shape, dict) and shape:
+        if len(set(map(str.lower, shape))) < len(shape):
+            raise QModelError("It has keys that differ only in letter case. Export it as CSV.")
         return {key: _as_text(inner) for key, inner in shape.items()}
     return [_as_text(shape[0])] if isinstance(shape, list) else "varchar"
 

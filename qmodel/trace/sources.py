@@ -33,7 +33,7 @@ def open_table(source: object, options: LogOptions) -> Iterator[Table]:
     try:
         with tempfile.TemporaryDirectory(prefix="qmodel-") as folder:
             # Past this much memory DuckDB keeps the cells in the folder, leaving room to learn.
-            config: dict[str, Any] = {"temp_directory": folder, "memory_limit": "1500MB"}
+            config: dict[str, Any] = {"temp_directory": folder, "memory_limit": "1GB"}
             config |= {"autoinstall_known_extensions": False, "threads": 2}
             with duckdb.connect(config=config) as db:
                 db.execute("set enable_progress_bar = false")
