@@ -1,1 +1,45 @@
-"""Learn how a world works by watching it."""
+"""Learn how a world works by watching it.
+
+Each command is one function here. They load on first use, so that `import qmodel` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from qmodel.errors import QModelError
+
+if TYPE_CHECKING:
+    from qmodel.api import (
+        build_addon,
+        check,
+        export,
+        find_rules,
+        learn,
+        load,
+        plan,
+        read,
+        run,
+        show,
+        to_networkx,
+    )
+
+__all__ = [
+    "QModelError",
+    "build_addon",
+    "check",
+    "export",
+    "find_rules",
+    "learn",
+    "load",
+    "plan",
+    "read",
+    "run",
+    "show",
+    "to_networkx",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(import_module("qmodel.api"), name)
+    raise AttributeError(f"module 'qmodel' has no attribute {name!r}")

@@ -26,3 +26,44 @@ def runs(begins: Bools) -> tuple[Ints, Ints]:
     """The first row and the length of each run, given the rows where one begins."""
     starts = np.flatnonzero(begins)
     return starts, np.diff(starts, append=len(begins))
+
+
+def upcoming(mask: Bools) -> Ints:
+    """For each row, the first row from it on where `mask` holds, or the number of rows."""
+    return len(mask) - 1 - latest(mask[::-1])[::-1]
+
+
+def joint(*codes: NDArray[Any]) -> Ints:
+    """Number the combinations of whole numbers, none negative, that occur: from 0, in order."""
+    numbers, size = np.zeros(len(codes[0]), np.int64), 1
+    for place, code in enumerate(codes, 1):
+        radix = int(code.max(initial=0)) + 1
+        numbers, size = numbers * radix + code, size * radix
+        if place == len(codes) or size > 1 << 24:
+            if size <= 4 * len(numbers) + 4096:
+                numbers = (np.cumsum(np.bincount(numbers, minlength=size) > 0) - 1)[numbers]
+            else:
+                numbers = np.unique(numbers, return_inverse=True)[1]
+            size = len(numbers)
+    return numbers
+
+
+def examples(numbers: Ints) -> Ints:
+    """For each number from 0 to the greatest, the first row that has it."""
+    rows = np.zeros(int(numbers.max(initial=-1)) + 1, np.int64)
+    rows[numbers[::-1]] = np.arange(len(numbers) - 1, -1, -1)
+    return rows
+
+
+def table(rows: Ints, columns: Ints, weights: NDArray[Any] | None = None) -> Floats:
+    """How often each pair of whole numbers occurs, or the sum of its weights."""
+    height, width = int(rows.max(initial=0)) + 1, int(columns.max(initial=0)) + 1
+    cells = rows.astype(np.int64) * width + columns
+    return np.bincount(cells, weights, height * width).reshape(height, width).astype(float)
+
+
+def grouped(numbers: Ints, values: NDArray[Any], size: int = 0) -> list[NDArray[Any]]:
+    """For each number from 0, the values in the rows that have it."""
+    counts = np.bincount(numbers, minlength=size)
+    order = np.argsort(numbers.astype(np.min_scalar_type(len(counts))), kind="stable")
+    return np.split(values[order], np.cumsum(counts)[:-1]) if len(counts) else []

@@ -78,7 +78,7 @@ class Perceiver:
         if sense.margin:
             lowest = locate(sense.space, new - sense.margin)
             highest = locate(sense.space, new + sense.margin)
-            region = _sticky(region, lowest, highest, first, self._last.region)
+            region = sticky(region, lowest, highest, first, self._last.region)
         trend = change = np.zeros(len(new), np.int8)
         if not categories:
             change = _sign(new - values[np.maximum(rows - 1, began)], 0)
@@ -86,7 +86,7 @@ class Perceiver:
             moved = self._moved(values, rows, began)
             strong, weak = _sign(moved, sense.tolerance), _sign(moved, sense.tolerance / 4)
             lowest, highest = np.minimum(strong, weak), np.maximum(strong, weak)
-            trend = _sticky(strong, lowest, highest, first, self._last.trend)
+            trend = sticky(strong, lowest, highest, first, self._last.trend)
         self._last = Triple(int(region[-1]), int(trend[-1]), int(change[-1]))
         return region, trend, change
 
@@ -94,7 +94,7 @@ class Perceiver:
         """How far the smoothed value has come within the window."""
         before = np.maximum(rows - self.sense.window, began)
         if self.sense.smoothing == 1:
-            return values[rows] - values[before]
+            return np.asarray(values[rows] - values[before])
         sums = np.concatenate([[0], np.nancumsum(values - np.nan_to_num(values[0]))])
 
         def level(at: Ints) -> Floats:
@@ -109,7 +109,7 @@ def _sign(values: Floats, tolerance: float) -> Ints:
     return (values > tolerance).astype(np.int8) - (values < -tolerance)
 
 
-def _sticky(plain: Ints, lowest: Ints, highest: Ints, first: Bools, last: int) -> Ints:
+def sticky(plain: Ints, lowest: Ints, highest: Ints, first: Bools, last: int) -> Ints:
     """Hysteresis: each row keeps the value before it, moved into its own lowest..highest."""
     low, high = np.where(first, plain, lowest), np.where(first, plain, highest)
     low[0] = high[0] = min(max(last, low[0]), high[0])

@@ -2,9 +2,10 @@
 
 from msgspec import Struct, field
 
-from qmodel.perception.space import Condition, Region
+from qmodel.perception.space import Categories, Condition, Region
 from qmodel.perception.triples import Sense
 from qmodel.rules.rule import RuleSet
+from qmodel.trace.derived import mentioned
 from qmodel.trace.trace import TimeUnit
 
 FORMAT = 1
@@ -31,6 +32,8 @@ class Quality(Struct, frozen=True, omit_defaults=True):
     """The least and greatest values measured in the state, but for outliers."""
     rate: float = 0.0
     """The mean change in a unit of time, where there is a trend."""
+    change: int = 0
+    """The sign of the change since the last snapshot. Only the published learner keeps it."""
 
 
 class State(Struct, kw_only=True):
@@ -75,6 +78,8 @@ class Hidden(Struct, frozen=True):
     name: str
     """What changes it, such as "toggled by push button"."""
     values: int
+    actions: tuple[str, ...] = ()
+    """Those that turn it. With none, its values only number the states that look alike."""
 
 
 class Context(Struct, frozen=True):
@@ -91,6 +96,8 @@ class System(Struct, kw_only=True):
     transitions: list[Transition]
     context: Context = Context()
     hidden: list[Hidden] = []
+    shortcuts: list[Transition] = []
+    """What was seen, where `transitions` has a path through the states that were skipped."""
     parts: list["System"] = []
     """The processes that push one variable, such as inflow and outflow, each as a machine."""
     influences: dict[str, dict[str, float]] = {}
@@ -114,3 +121,15 @@ class Model(RuleSet, kw_only=True):
     step: float = 1.0
     """The usual time from one row to the next."""
     time_unit: TimeUnit = "s"
+
+    def columns(self) -> tuple[list[str], list[str]]:
+        """The variables that a log needs for its states to be followed, and all that hold text."""
+        needed = dict.fromkeys(self.senses)
+        for name, definition in reversed(self.derived.items()):
+            if name in needed:
+                needed |= dict.fromkeys(sorted(mentioned(definition)))
+        spaces = self.spaces | {name: sense.space for name, sense in self.senses.items()}
+        texts = [
+            name for name, space in spaces.items() if space and isinstance(space[0], Categories)
+        ]
+        return [name for name in needed if name not in self.derived], texts

@@ -52,7 +52,8 @@ def _region(kind: type, data: Any) -> Region:
 def _validate(system: System, model: Model) -> None:
     """What the types cannot say: that every name refers to something."""
     ids = {state.id for state in system.states}
-    if not ids or any({t.source, t.target} - ids or t.count < 1 for t in system.transitions):
+    moves = system.transitions + system.shortcuts
+    if not ids or any({t.source, t.target} - ids or t.count < 1 for t in moves):
         raise ValueError(f"the states and transitions of {system.name!r} do not match")
     if not model.senses.keys() >= set(system.variables):
         raise ValueError(f"a variable of {system.name!r} has no quantity space")

@@ -15,7 +15,7 @@ def check_world(make_world: Callable[[], World], steps: int = 60) -> None:
         actions = list(world.actions)
         _require(len(set(actions)) == len(actions), "no action is listed twice")
         choices = random.Random(0)
-        plan = [
+        plan: list[tuple[str, ...]] = [
             (choices.choice(actions),) if actions and choices.random() < 0.3 else ()
             for _ in range(steps)
         ]

@@ -1,0 +1,3 @@
+from qmodel.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,125 @@
+"""What each command calls and prints. Each returns its exit status."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from qmodel import api
+from qmodel.errors import QModelError
+from qmodel.files import write_atomically, write_table
+from qmodel.outputs import ending_of, protect
+from qmodel.rules.published import Parameters
+from qmodel.trace.derived import definitions
+from qmodel.trace.options import LogOptions
+from qmodel.trace.trace import Trace
+from qmodel.views.text import model_text, printable, rules_text
+
+
+def run(**options: Any) -> int:
+    parameters = _parameters(options)
+    done = api.run(parameters=parameters, **options)
+    if done.reached is None:
+        print(model_text(done.model))
+    written = api.OUTPUTS if done.reached is None else ()
+    print(printable("\n".join(["", *done.notes, _wrote(done.folder, "trace.csv", *written)])))
+    return 130 if done.interrupted else int(done.reached is False)
+
+
+def learn(log: list[str], out: str | None = None, **options: Any) -> int:
+    folder = Path(out or Path("out") / Path(log[0]).name.partition(".")[0])
+    protect(log, *(folder / name for name in api.OUTPUTS))
+    parameters, trace = _parameters(options), _read(log, options)
+    print(model_text(api.learn(trace, folder, parameters=parameters, **options)))
+    print(printable("\n" + _wrote(folder, *api.OUTPUTS)))
+    return 0
+
+
+def rules(
+    log: list[str],
+    json: bool = False,
+    plot: str | None = None,
+    rule: int | None = None,
+    rows: str | None = None,
+    **options: Any,
+) -> int:
+    protect(log, *filter(None, (plot, rows)))
+    ending = plot and ending_of(plot, ("svg", "png", "pdf"))
+    if rule is not None and not rows:
+        raise QModelError("--rule picks the rule whose rows are written. Add --rows FILE.")
+    parameters, trace = _parameters(options), _read(log, options)
+    found = api.find_rules(trace, parameters=parameters, **options)
+    if plot:
+        from qmodel.views.plot import plot_regions
+
+        write_atomically(plot, plot_regions(trace, found, ending))  # type: ignore[arg-type]
+    if rows:
+        from qmodel.views.rows import rule_rows
+
+        write_table(rows, rule_rows(trace, found, 0 if rule is None else rule - 1))
+    print(_json(found) if json else rules_text(found, trace.time_unit))
+    return 0
+
+
+def show(model: str, out: str | None = None) -> int:
+    text = api.show(model, out)
+    print(printable(f"Wrote {out}") if out else text)
+    return 0
+
+
+def check(json: bool = False, **options: Any) -> int:
+    from qmodel.views.surprises import check_json, check_text
+
+    checked = api.check(**options)
+    _tell(checked.trace.notes)
+    print(_json(check_json(checked)) if json else check_text(checked))
+    return int(bool(checked.surprises))
+
+
+def plan(json: bool = False, **options: Any) -> int:
+    from qmodel.views.plans import plan_json, plan_text
+
+    found = api.plan(**options)
+    print(_json(plan_json(found)) if json else plan_text(found))
+    return 0
+
+
+def export(**options: Any) -> int:
+    print(printable("\n".join(f"Wrote {path}" for path in api.export(**options))))
+    return 0
+
+
+def addon(**options: Any) -> int:
+    print(printable("\n".join(f"Wrote {path}" for path in api.build_addon(**options))))
+    return 0
+
+
+def _take(options: dict[str, Any], kind: Any) -> dict[str, Any]:
+    """Remove the options that are fields of a dataclass."""
+    return {field.name: options.pop(field.name) for field in fields(kind) if field.name in options}
+
+
+def _parameters(options: dict[str, Any]) -> Parameters:
+    return Parameters(**_take(options, Parameters))
+
+
+def _read(log: list[str], options: dict[str, Any]) -> Trace:
+    trace = api.read(log, definitions(options.pop("derive", ())), **_take(options, LogOptions))
+    _tell(trace.notes)
+    return trace
+
+
+def _tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(printable(note), file=sys.stderr)
+
+
+def _wrote(folder: Path, *names: str) -> str:
+    return f"Wrote {', '.join(names)} in {folder}"
+
+
+def _json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1).decode()

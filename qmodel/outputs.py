@@ -1,0 +1,30 @@
+"""Checks on where a command is to write, made before it does any work."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from qmodel.errors import QModelError
+
+
+def protect(inputs: object, *outputs: str | Path) -> None:
+    """Refuse to write over an input, under whatever name, or over a run's recording."""
+    given = inputs if isinstance(inputs, list | tuple) else [inputs]
+    paths = [Path(one) for one in given if isinstance(one, str | os.PathLike)]
+    for output in map(Path, outputs):
+        kept = [*paths, *(path / "model.json" for path in paths)]
+        if (output.parent / "truth.csv").exists():
+            kept += [output.parent / "trace.csv", output.parent / "truth.csv"]
+        for path in kept:
+            with suppress(OSError):
+                if output.is_file() and output.samefile(path):
+                    raise QModelError(f"Writing {output} would lose {path}. Write somewhere else.")
+
+
+def ending_of(path: str | Path, endings: Sequence[str]) -> str:
+    """The kind of file that is asked for, which must be one of these."""
+    if (ending := Path(path).suffix.lower().removeprefix(".")) not in endings:
+        known = ", ".join(f".{ending}" for ending in endings)
+        raise QModelError(f"Cannot tell what to write in {path}. End its name with one of {known}.")
+    return ending

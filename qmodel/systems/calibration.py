@@ -1,0 +1,84 @@
+"""How to perceive a variable: the window and tolerance that show its trends and not its noise."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from qmodel.arrays import Bools, Floats, Ints, changes, latest, runs
+from qmodel.perception.space import Space
+from qmodel.perception.triples import Perceiver, Sense, sticky
+from qmodel.regions.dwell import codes
+from qmodel.regions.noise import noise, quantum, spread
+from qmodel.systems.readings import dwells
+from qmodel.trace.trace import Trace
+
+LEVELS = 16
+"""A variable's pace is timed as it crosses so many levels of its range."""
+_CHANGES = 60_000
+"""The changes of value that are enough to judge a variable."""
+
+
+def is_discrete(trace: Trace, name: str) -> bool:
+    return name in trace.categories or codes(trace.variables[name]) is not None
+
+
+def calibrate(trace: Trace, name: str, space: Space) -> Sense:
+    """The sense that suits the variable, in this quantity space."""
+    if is_discrete(trace, name):
+        return Sense(space)
+    values, first = trace.variables[name], trace.first
+    known = np.isfinite(values)
+    if not known.all():
+        values = values[np.maximum(latest(known), known.argmax())]
+    sigma = noise(values, first)
+    low, high = np.quantile(spread(values), [0.001, 0.999])
+    sense = Sense(space, margin=2 * sigma)
+    step = max((high - low) / LEVELS, 6 * sigma, quantum(values))
+    if name in trace.controls or not step:
+        return sense
+    for rows in (_CHANGES, 8 * _CHANGES, len(values)):  # A slow variable needs more of the log.
+        ticks, moves = _ticks((values[:rows] - low) / step, first[:rows])
+        if len(ticks) > 200 or rows >= len(values):
+            break
+    values, first = values[:rows], first[:rows]
+    onward = (moves[1:] * moves[:-1] > 0) & (np.diff(np.cumsum(first)[ticks]) == 0)
+    if not onward.any() or onward.mean() < 0.4:
+        return sense  # It jumps, and does not travel.
+    pace = step / float(np.quantile((np.diff(ticks) / np.abs(moves[1:]))[onward], 0.8))
+    begins, counts = runs(changes(np.sign(moves)))
+    leg = float(np.average(np.abs(np.add.reduceat(moves, begins)), weights=counts)) * step / pace
+
+    # The window must be long enough for that pace to show through noise, or between updates.
+    window = max(math.ceil((9.5 * sigma / pace) ** (2 / 3)), _hold(values))
+    while True:
+        smoothing = window if sigma else 1
+        tolerance = max(4.5 * sigma * (2 / smoothing) ** 0.5, pace * window / 20)
+        sense = replace(sense, window=window, smoothing=smoothing, tolerance=tolerance)
+        if 8 * window > leg or not _flickers(sense, values, first):
+            return sense
+        window, sigma = 2 * window, max(1.2 * sigma, pace * window / 8)
+
+
+def _ticks(scaled: Floats, first: Bools) -> tuple[Ints, Ints]:
+    """The rows where the values reach a new whole number, and how many they moved by."""
+    below = np.floor(scaled).astype(np.int32)
+    level = sticky(below, below, np.ceil(scaled).astype(np.int32), first, below[0])
+    ticks = np.flatnonzero(changes(level) & ~first)
+    return ticks, level[ticks] - level[ticks - 1]
+
+
+def _hold(values: Floats) -> int:
+    """The rows for which a count, or a sampled signal, may stand still while on its way."""
+    steps = np.diff(values)
+    moved = np.flatnonzero(steps)
+    gaps = np.diff(moved)[steps[moved[1:]] * steps[moved[:-1]] > 0]
+    longest = float(np.quantile(gaps, 0.9)) if len(gaps) else 1.0
+    return 1 if longest <= 1 else math.ceil(1.5 * longest)
+
+
+def _flickers(sense: Sense, values: Floats, first: Bools) -> bool:
+    """Whether many of the trends that this sense gives are over within its own window."""
+    region, trend, _ = Perceiver(sense).scan(values, first)
+    _, lengths = runs(changes(np.where(dwells(sense)[region], 0, trend)))
+    return bool(np.mean(lengths <= sense.window + 1) > 0.45)

@@ -1,0 +1,139 @@
+"""The course of one variable: the phases that it goes through, with flicker taken out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qmodel.arrays import Bools, Floats, Ints, changes, grouped, joint, latest, runs, upcoming
+from qmodel.perception.space import Interval, Region
+from qmodel.perception.triples import Sense
+from qmodel.systems.readings import alphabet, decode, dwells, read
+from qmodel.trace.trace import Trace
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """A phase is a zone and a trend. A zone is a region, or all the regions between two rests."""
+
+    name: str
+    sense: Sense
+    measured: bool
+    """It is a quantity, where a discrete variable is a switch or a code."""
+    reading: Ints
+    phase: Ints
+    zone: Ints
+    trend: Ints
+    """The zone and the trend of each phase."""
+    zones: tuple[Region, ...]
+    first: Bools
+
+    @cached_property
+    def runs(self) -> tuple[Ints, Ints]:
+        return runs(changes(self.phase) | self.first)
+
+    @cached_property
+    def typical(self) -> Floats:
+        """For each phase, how many rows it lasts."""
+        starts, lengths = self.runs
+        return typical_lengths(self.phase[starts], lengths, len(self.zone))
+
+    @cached_property
+    def scale(self) -> Floats:
+        """For each phase, the rows beside which a part of it is judged to be brief."""
+        if not self.measured:
+            return np.zeros(len(self.zone))
+        moving = self.typical[self.trend != 0]
+        least = np.median(moving[moving > 0]) if moving.any() else np.median(self.runs[1])
+        return np.where(self.trend != 0, self.typical, least)
+
+
+def follow(trace: Trace, name: str, sense: Sense, measured: bool, acted: Bools) -> Course:
+    """The variable's course through the trace. `acted` marks the rows with an action."""
+    reading = read(trace, name, sense)
+    zones, zone_of = zones_of(sense)
+    region, trend = decode(sense, np.arange(alphabet(sense)))
+    phase_of = joint(zone_of[region], trend + 1)
+    zone, trends = np.zeros((2, phase_of.max() + 1), int)
+    zone[phase_of], trends[phase_of] = zone_of[region], trend
+    phase = phase_of.astype(np.int16)[reading]
+    known = (region >= 0)[reading]
+    if known.any() and not known.all():
+        phase = phase[np.maximum(latest(known), known.argmax())]
+    phase = _debounce(phase, trace.first, acted, sense if measured else None)
+    return Course(name, sense, measured, reading, phase, zone, trends, zones, trace.first)
+
+
+def zones_of(sense: Sense) -> tuple[tuple[Region, ...], Ints]:
+    """The zones, and the zone of each region. A cut made for a rule is no change of phase."""
+    rests = dwells(sense)
+    zones: list[Region] = []
+    places = []
+    for place, region in enumerate(sense.space):
+        last = zones[-1] if zones else None
+        alike = place and rests[place] == rests[place - 1]
+        own = rests[place] and region.name.startswith("about")
+        if (
+            isinstance(region, Interval)
+            and isinstance(last, Interval)
+            and alike
+            and not own
+            and (region.low == last.high if rests[place] else sense.window)
+        ):
+            zones[-1] = hull(last, region)
+        else:
+            zones.append(region)
+        places.append(len(zones) - 1)
+    return tuple(zones), np.array([*places, 0])
+
+
+def hull(low: Interval, high: Interval) -> Interval:
+    """The interval from one region up to another, named by their ends."""
+    if low == high:
+        return low
+    start = low.name.removeprefix("about ").removeprefix("between ").partition(" and ")[0]
+    end = high.name.removeprefix("about ").rpartition(" and ")[2]
+    name = f"between {start} and {end}"
+    if low.low == -np.inf:
+        name = "any" if high.high == np.inf else f"below {end}"
+    elif high.high == np.inf:
+        name = f"above {start}"
+    rests = low.dwell and high.dwell and low.high == high.low
+    return Interval(low.low, high.high, low.low_closed, high.high_closed, name, rests)
+
+
+def typical_lengths(kinds: Ints, lengths: Ints, size: int = 0) -> Floats:
+    """For each kind of run, the length of the one that its median row lies in."""
+
+    def median(some: Ints) -> float:
+        some = np.sort(some)
+        return float(some[np.searchsorted(np.cumsum(some), some.sum() / 2)]) if len(some) else 0.0
+
+    return np.array([median(some) for some in grouped(kinds, lengths, size)])
+
+
+def _debounce(phase: Ints, first: Bools, acted: Bools, sense: Sense | None) -> Ints:
+    """The phases without the runs that are far shorter than is usual for them."""
+    if acted.mean() > 0.5 and not sense:
+        return phase  # Where nearly every row has an action, one row is a whole visit.
+    starts, lengths = runs(changes(phase) | first)
+    kind = phase[starts]
+    typical = typical_lengths(kind, lengths)[kind]
+    if sense:
+        lag = sense.window + sense.smoothing
+        flicker = (lengths <= 2 * lag) & (lengths < 0.15 * typical)
+    else:
+        before, after = np.roll(kind, 1), np.roll(kind, -1)
+        ends = np.minimum(starts + lengths, len(phase) - 1)
+        flicker = (lengths <= 2) & (lengths <= typical / 6) & (before == after)
+        flicker &= ~first[starts] & ~first[ends] & ~(acted[starts] & acted[ends])
+        if flicker.any() and acted[starts[flicker]].mean() > 3 * acted.mean():
+            flicker &= ~acted[starts]  # These follow actions too often to be wrong rows.
+    if not flicker.any() or flicker.all():
+        return phase
+    episode = np.append(np.cumsum(first[starts]), -1)
+    earlier, later = latest(~flicker), upcoming(~flicker)
+    own = np.arange(len(kind))
+    source = np.where(episode[earlier] == episode[:-1], earlier, own)
+    source = np.where(episode[later] == episode[:-1], later, source)
+    return np.repeat(kind[source], lengths)

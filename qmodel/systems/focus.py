@@ -1,0 +1,198 @@
+"""What each variable's changes depend on, beyond chance: actions, and other variables.
+
+A change is taken to come at a rate that depends on the variable's own phase and on that phase's
+age. A cue is a set of rows: those in a phase of another variable, or those soon after that phase
+began or after an action. It is a cause when a higher rate in its rows saves more bits than it
+takes to pick it from all cues. Each cause found is allowed for before the next is sought.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from qmodel.arrays import Bools, Floats, Ints, changes, grouped, joint, runs
+from qmodel.systems.course import Course
+from qmodel.systems.names import objects_of
+from qmodel.systems.readings import Actions, by_row, decode
+from qmodel.systems.score import refined_length
+from qmodel.trace.trace import JOIN
+
+_EVENTS = 1500
+"""The changes of a variable that are enough to tell its causes."""
+_KINDS = 12
+_NEIGHBOURS = 40
+_FAMILIAR = 5.0
+"""The bits in favour of a cause on the same object, or on one that it touches."""
+
+
+class Link(NamedTuple):
+    cause: str
+    effect: str
+    is_action: bool
+    bits: float
+
+
+@dataclass(frozen=True)
+class _Cues:
+    """The cues of one source, each a set of stretches of rows."""
+
+    source: str
+    is_action: bool
+    periodic: bool
+    starts: Ints
+    stops: Ints
+    cue: Ints
+
+
+def find_links(courses: Sequence[Course], actions: Actions, free: Collection[str]) -> list[Link]:
+    """The causes of each variable, but for the `free` ones."""
+    if not courses:
+        return []
+    rows = len(courses[0].phase)
+    done = [_action_cues(name, at, rows) for name, at in actions.items()]
+    seen = {course: _variable_cues(course) for course in courses}
+    bits: dict[tuple[str, str, bool], float] = defaultdict(float)
+    for course, others in zip(courses, _neighbours(courses), strict=True):
+        if course.name in free:
+            continue
+        sources = [*done, *(seen[other] for other in others)]
+        for cues, saved in _causes(course, sources, len(courses)):
+            bits[cues.source, course.name, cues.is_action] += saved
+        for action, saved in _inputs(course, actions):
+            bits[action, course.name, True] += saved
+    return [Link(*key, saved) for key, saved in bits.items()]
+
+
+def _after(onsets: Ints, rows: int) -> Iterator[tuple[Ints, Ints]]:
+    """The rows within 1, 3, 9, … of an onset, while those are still few."""
+    following = np.append(onsets[1:], rows)
+    lag, gap = 1, np.mean(following - onsets)
+    while lag == 1 or lag < gap / 2:
+        yield onsets, np.minimum(onsets + lag, following)
+        lag *= 3
+
+
+def _gather(source: str, action: bool, periodic: bool, cues: list[tuple[Ints, Ints]]) -> _Cues:
+    none = [np.zeros(0, int)]
+    starts, stops = (np.concatenate([cue[end] for cue in cues] or none) for end in (0, 1))
+    numbers = np.repeat(np.arange(len(cues)), [len(cue[0]) for cue in cues])
+    return _Cues(source, action, periodic, starts, stops, numbers)
+
+
+def _action_cues(name: str, at: Ints, rows: int) -> _Cues:
+    end = at[_EVENTS] if len(at) > _EVENTS else rows
+    return _gather(name, True, False, list(_after(at[:_EVENTS], end)))
+
+
+def _variable_cues(course: Course) -> _Cues:
+    views = [(course.phase, *course.runs)]
+    if len(course.zones) < len(course.sense.space):  # A cut may be what sets something off.
+        region, _ = decode(course.sense, course.reading)
+        views.append((region + 1, *runs(changes(region) | course.first)))
+    cues: list[tuple[Ints, Ints]] = []
+    for kind, starts, lengths in views:
+        starts, stops = starts[: 2 * _EVENTS], (starts + lengths)[: 2 * _EVENTS]
+        visits = grouped(kind[starts], np.arange(len(starts)))
+        for visit in sorted(filter(len, visits), key=len, reverse=True)[:_KINDS]:
+            cues.append((starts[visit], stops[visit]))
+            if len(onsets := starts[visit][~course.first[starts[visit]]]):
+                cues += _after(onsets, stops[-1])
+    return _gather(course.name, False, _is_periodic(course), cues)
+
+
+def _is_periodic(course: Course) -> bool:
+    """Whether it keeps time by itself. Two metronomes fall into step with no cause between."""
+    starts, lengths = (part[1:-1][:_EVENTS] for part in course.runs)
+    expected = course.typical[course.phase[starts]]
+    return len(starts) > 6 and bool(np.mean(np.abs(lengths - expected) <= 1 + expected / 50) > 0.9)
+
+
+def _causes(course: Course, sources: list[_Cues], effects: int) -> Iterator[tuple[_Cues, float]]:
+    """The sources that bring on the variable's changes, each with the bits that it saves."""
+    begins, lengths = (part[:_EVENTS] for part in course.runs)
+    rows = int(begins[-1] + lengths[-1])
+    sources = [cues for cues in sources if len(cues.cue)]
+    events = begins[~course.first[begins]]
+    if not sources or len(events) < 2:
+        return
+    sizes = [int(cues.cue[-1]) + 1 for cues in sources]
+    owner = np.repeat(np.arange(len(sources)), sizes)
+    cue = np.concatenate([c.cue + n for c, n in zip(sources, np.cumsum([0, *sizes]), strict=False)])
+    starts = np.concatenate([cues.starts for cues in sources])
+    stops = np.minimum(np.concatenate([cues.stops for cues in sources]), rows)
+    cue, stops, starts = (part[starts < rows] for part in (cue, stops, starts))
+    stretches = np.bincount(cue, minlength=len(owner))
+    mine = objects_of(course.name)
+    familiar = np.array([bool(mine & objects_of(c.source, c.is_action)) for c in sources])[owner]
+    price = math.log2(len(owner) * effects) + 6 - _FAMILIAR * familiar
+    favour = np.array([1.15 if cues.is_action else 1 for cues in sources])[owner]
+    periodic = np.array([cues.periodic for cues in sources])[owner] | _is_periodic(course)
+
+    age = np.arange(rows) - np.repeat(begins, lengths)
+    situation = np.roll(joint(course.phase[:rows], np.frexp(age + 1.0)[1]), 1)
+    exposure = np.bincount(situation)
+
+    def within(values: Floats | Bools) -> Floats:
+        sums = np.concatenate([[0], np.cumsum(values)])
+        return np.asarray(sums[stops] - sums[starts])
+
+    kinds = sorted(filter(len, grouped(course.phase[events], events)), key=len, reverse=True)
+    for at in [*kinds[:_KINDS], *([events] if len(events) < 40 else [])]:
+        happened, total = np.zeros(rows, bool), len(at)
+        happened[at] = True
+        inside = within(happened)
+        seen, hits = (np.bincount(cue, part, len(owner)) for part in (inside, inside > 0))
+        # The rate in a situation leans on the overall rate until it has a few changes of its own.
+        counts, overall = np.bincount(situation[at], minlength=len(exposure)), total / rows
+        rate = (counts + 0.5 * (counts > 0) + 0.02) / (exposure + 0.5 / overall)
+        expected = rate[situation] * ~course.first[:rows]
+        expected *= total / expected.sum()
+        # Changes that come in bursts are fewer pieces of evidence than they seem.
+        weight = hits / np.maximum(seen, 1) * (hits >= 2)
+        weight *= ~periodic | ((hits >= 0.6 * stretches) & (seen >= 0.45 * total))
+        for _ in range(4):
+            due = np.clip(np.bincount(cue, within(expected), len(owner)), 1e-9, total - 1e-9)
+            more, less = (seen + 1e-9) / due, (total - seen + 1e-9) / (total - due)
+            saved = weight * (seen * np.log2(more) + (total - seen) * np.log2(less))
+            saved *= (more > 3 * less) & (seen > 0.03 * total)
+            best = int(np.argmax(np.where(saved > price, saved * favour - price, -np.inf)))
+            if saved[best] <= price[best]:
+                break
+            yield sources[owner[best]], float(saved[best])
+            edges = np.zeros(rows + 1, np.int8)
+            edges[starts[cue == best]] += 1
+            edges[stops[cue == best]] -= 1
+            expected *= np.where(np.cumsum(edges[:-1]) > 0, more[best], less[best])
+
+
+def _inputs(course: Course, actions: Actions) -> Iterator[tuple[str, float]]:
+    """Where most rows have an action, the question is whether it matters which."""
+    rows = min(len(course.phase), 20_000)
+    early = {name: at[at < rows] for name, at in actions.items()}
+    if sum(map(len, early.values())) < rows / 2 or rows < 10:
+        return
+    done, names = by_row(early, early, rows)
+    before, done, after = course.phase[: rows - 1], done[1:], course.phase[1:rows]
+    saved = refined_length(before, 0 * done, after) - refined_length(before, done, after)
+    if saved > 20 + rows / 200:
+        for name in {atom for name in names if name for atom in name.split(JOIN)} & set(actions):
+            yield name, saved / len(actions)
+
+
+def _neighbours(courses: Sequence[Course]) -> list[list[Course]]:
+    """For each variable, the others worth trying: in a wide log, those that change when it does."""
+    if len(courses) <= _NEIGHBOURS:
+        return [[other for other in courses if other is not course] for course in courses]
+    rows, closeness = len(courses[0].phase), np.zeros((len(courses), len(courses)))
+    for bins in (500, 8000):
+        busy = np.array([np.bincount(c.runs[0] * bins // rows, minlength=bins) for c in courses])
+        busy = busy - busy.mean(1, keepdims=True)
+        busy /= np.linalg.norm(busy, axis=1, keepdims=True) + 1e-9
+        closeness = np.maximum(closeness, busy @ busy.T * bins**0.5)
+    np.fill_diagonal(closeness, -1)
+    nearest = np.argsort(-closeness, kind="stable")[:, : max(8, _NEIGHBOURS**2 // len(courses))]
+    return [[courses[place] for place in places] for places in nearest]

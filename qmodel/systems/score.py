@@ -1,0 +1,58 @@
+"""The one score: the bits that it takes to describe what happened.
+
+A variable, a state or a hidden value is kept when it saves more bits than it costs.
+"""
+
+import math
+
+import numpy as np
+
+from qmodel.arrays import Floats, Ints, examples, joint
+
+CONCENTRATION = 1.0
+"""How many observations a prior is worth."""
+
+
+def log_gamma(values: Floats) -> Floats:
+    """Stirling's series, two steps up. Importing scipy for this would double a small run."""
+    x = values + 2
+    series = (x - 0.5) * np.log(x) - x + 0.5 * math.log(2 * math.pi) + 1 / (12 * x)
+    return np.asarray(series - np.log(values * (values + 1)))
+
+
+def rising(start: Floats | float, counts: Floats) -> Floats:
+    """log₂ of start × (start + 1) × …, with `counts` factors: the Dirichlet evidence's part."""
+    return (log_gamma(start + counts) - log_gamma(np.asarray(start))) / math.log(2)
+
+
+def code_length(cells: Floats, lines: Floats, prior: Floats) -> float:
+    """The bits for a table of outcomes, given its counts and each line's total.
+
+    Each line's chances are learned as it goes, starting from the cells' `prior` shares.
+    """
+    return float(rising(CONCENTRATION, lines).sum() - rising(CONCENTRATION * prior, cells).sum())
+
+
+def refined_length(context: Ints, detail: Ints, outcome: Ints) -> float:
+    """The bits for the outcomes given `detail` too, each line starting from its context's."""
+    line = joint(context, detail)
+    cell, coarse = joint(line, outcome), joint(context, outcome)
+    rows = examples(cell)
+    prior = np.bincount(coarse)[coarse[rows]] / np.bincount(context)[context[rows]]
+    return code_length(np.bincount(cell).astype(float), np.bincount(line).astype(float), prior)
+
+
+def entropy(codes: Ints, weights: Ints | None = None) -> float:
+    """The bits in one of the codes, on average."""
+    counts = np.bincount(codes, weights)
+    shares = counts[counts > 0] / counts.sum()
+    return float(-(shares * np.log2(shares)).sum())
+
+
+def reading_price(states: int) -> float:
+    """What a machine of this size costs its reader, in bits a row.
+
+    Any true detail pays for itself in a long enough log, so a price that keeps machines
+    readable has to grow with the log. It grows with the square of the states, as edges do.
+    """
+    return (states / 16) ** 2
