@@ -6,13 +6,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from qmodel import api
 from qmodel.errors import QModelError
 from qmodel.files import write_atomically, write_table
 from qmodel.outputs import ending_of, protect
 from qmodel.rules.published import Parameters
+from qmodel.systems.storage import to_json
 from qmodel.trace.derived import definitions
 from qmodel.trace.options import LogOptions
 from qmodel.trace.trace import Trace
@@ -60,7 +59,7 @@ def rules(
         from qmodel.views.rows import rule_rows
 
         write_table(rows, rule_rows(trace, found, 0 if rule is None else rule - 1))
-    print(_json(found) if json else rules_text(found, trace.time_unit))
+    print(to_json(found) if json else rules_text(found, trace.time_unit))
     return 0
 
 
@@ -75,7 +74,7 @@ def check(json: bool = False, **options: Any) -> int:
 
     checked = api.check(**options)
     _tell(checked.trace.notes)
-    print(_json(check_json(checked)) if json else check_text(checked))
+    print(to_json(check_json(checked)) if json else check_text(checked))
     return int(bool(checked.surprises))
 
 
@@ -83,7 +82,7 @@ def plan(json: bool = False, **options: Any) -> int:
     from qmodel.views.plans import plan_json, plan_text
 
     found = api.plan(**options)
-    print(_json(plan_json(found)) if json else plan_text(found))
+    print(to_json(plan_json(found)) if json else plan_text(found))
     return 0
 
 
@@ -119,7 +118,3 @@ def _tell(notes: Iterable[str]) -> None:
 
 def _wrote(folder: Path, *names: str) -> str:
     return f"Wrote {', '.join(names)} in {folder}"
-
-
-def _json(value: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(value), indent=1).decode()

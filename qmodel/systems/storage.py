@@ -17,8 +17,14 @@ class _Header(msgspec.Struct):
     format: int
 
 
+def to_json(value: object) -> str:
+    """Indented JSON, of a model or of anything else that qmodel prints."""
+    encoded = msgspec.json.encode(value, enc_hook=lambda number: number.item())
+    return msgspec.json.format(encoded, indent=1).decode()
+
+
 def save_model(model: Model, path: Path | str) -> None:
-    write_atomically(Path(path), msgspec.json.format(msgspec.json.encode(model), indent=1) + b"\n")
+    write_atomically(Path(path), to_json(model) + "\n")
 
 
 def load_model(path: Path | str) -> Model:

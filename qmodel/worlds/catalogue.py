@@ -61,7 +61,7 @@ def _refuse_flaws(noise: float, clumsy: float) -> None:
 
 def _blender(scene: Path | str, noise: float, clumsy: float, keys: Path | None = None) -> World:
     from qmodel.worlds.blender import BlenderWorld
-    from qmodel.worlds.link import load_keys
+    from qmodel.worlds.keys import load_keys
 
     return BlenderWorld(scene, noise=noise, clumsy=clumsy, keys=keys and load_keys(keys))
 
