@@ -61,7 +61,7 @@ def example(text=None):
     outflow = System(
         name=named("outflow"),
         variables=[level],
-        states=[state("p0", "plugged", {}), state("p1", "leaking", {})],
+        states=[state("p1", "leaking", {level: Quality(PARTLY, -1)}), state("p0", "plugged", {})],
         transitions=[way("p0", "p1", drain)],
         influences={"p1": {level: -10.0}},
     )

@@ -48,6 +48,15 @@ def test_arrows_show_their_kind():
     assert "dotted" in graph.get_node("m0s4").attr["style"]
 
 
+def test_a_toggle_has_one_arrow_with_two_heads():
+    model = example()[0]
+    for transition in model.systems[1].transitions:
+        transition.action, transition.duration = "push switch", None
+    graph = pygraphviz.AGraph(string=to_dot(model))
+    assert [edge.attr["dir"] for edge in graph.edges(["m2s0", "m2s1"])] == ["both"]
+    assert to_mermaid(model).count("push switch") == 2
+
+
 def test_several_machines_keep_their_labels_and_do_not_overlap():
     svg = draw(random_model(7, 4, 2), "svg")
     assert all(texts(edge) for edge in groups(svg, "edge"))
@@ -83,15 +92,16 @@ def test_drawing_needs_nothing_on_the_path_and_prints_nothing(tmp_path):
 
 def test_a_large_machine_is_drawn_as_its_commonest_states():
     svg = draw(random_model(1, 200, 25), "svg")
-    assert len(groups(svg, "node")) == 20 and len(groups(svg, "edge")) <= 60
+    assert len(groups(svg, "node")) == 20 and len(groups(svg, "edge")) <= 50
     assert "The 20 commonest of 200 states" in " ".join(texts(groups(svg, "cluster")[0]))
 
 
 def test_a_tangle_keeps_a_way_into_and_out_of_every_state():
     [sketch] = sketches(random_model(1, 30, 25))
     ids = {state.id for state in sketch.states}
-    assert {a.source for a in sketch.arrows} == {a.target for a in sketch.arrows} == ids
-    assert len(sketch.arrows) <= 60 and "rarer arrows left out" in sketch.notes[0]
+    drawn = [each for arrow in sketch.arrows for each in arrow.transitions]
+    assert {each.source for each in drawn} == {each.target for each in drawn} == ids
+    assert len(sketch.arrows) <= 50 and "rarer arrows left out" in sketch.notes[0]
 
 
 def test_many_machines_share_a_budget():

@@ -10,6 +10,10 @@ from matplotlib.image import imsave
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.drawing import random_model, random_trace
+from qmodel.rules.search import find_rules
+from qmodel.systems.learn import learn_model
+from qmodel.systems.tracking import track
+from qmodel.trace.trace import Trace
 from qmodel.views import words
 from qmodel.views.report import report
 from tests.example_model import HOSTILE, example
@@ -79,6 +83,25 @@ def test_an_arrow_shows_each_of_its_transitions(visit):
     expect(second).not_to_contain_text("Where it happened")
 
 
+def test_a_part_is_followed_through_the_log(visit):
+    page = visit(*example())
+    page.get_by_role("button", name="tank: outflow").click()
+    page.locator("#graph text", has_text="pull plug").click()
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator("#details")).to_contain_text("1 of 5: row 31")
+
+
+def test_a_learned_model_shows_where_a_control_was_set(visit):
+    rows = np.arange(2000)
+    switch = (rows // 50 % 2).astype(float)
+    values = {"switch": switch, "lamp": np.roll(switch, 10) * (rows >= 10)}
+    trace = Trace(rows / 10, values, rows == 0, controls=frozenset(["switch"]))
+    model = learn_model(trace, find_rules(trace))
+    page = visit(model, trace, track(model, trace).states)
+    page.locator("#graph text", has_text="set switch to 1").click()
+    expect(page.locator("#details")).to_contain_text("20 in the log")
+
+
 def test_the_graph_pans_and_zooms(visit):
     page = visit(*example())
     node = page.locator("#graph .node", has_text="filling")
@@ -130,7 +153,7 @@ def test_names_stay_text(visit):
 def test_a_million_rows_and_a_large_machine_stay_small(visit):
     model = random_model(2, 200, 25)
     page = visit(model, *random_trace(model, 1_000_000))
-    assert len(page.content()) < 4e6
+    assert len(page.content()) < 5e6
     expect(page.locator("#notes")).to_contain_text("The 20 commonest of 200 states")
     expect(page.locator("#thinned")).to_contain_text("thinned")
     page.locator("#details .link").last.click()

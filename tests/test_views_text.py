@@ -78,7 +78,7 @@ def test_rules_are_numbered_under_their_regions():
 def test_a_model_tells_all_that_it_knows():
     text = model_text(example()[0])
     for phrase in [
-        "tank: 5 states, 8 transitions",
+        "tank (5 states, 8 transitions)",
         "sink, while door = 0",
         "toggled by pull plug (2 values)",
         "0 < water.level < 9.5, rising",
@@ -87,7 +87,7 @@ def test_a_model_tells_all_that_it_knows():
         "open tap -> s1 filling  [seen once]",
         "no effect: stare",
         "s4  brimming  [inferred, never seen]",
-        "outflow (part of tank)",
+        "tank: outflow",
         "water.level -10/s",
     ]:
         assert phrase in text

@@ -38,7 +38,8 @@ class Details:
             "title": words.one_line(sketch.title),
             "size": words.size_text(system),
             "facts": _plain(words.system_facts(system) + self._cuts()),
-            "variables": system.variables,
+            "variables": system.variables
+            + [v for each in system.influences.values() for v in each],
             "svg": sketch_svg(sketch, time_unit),
             "notes": sketch.notes,
             "nodes": [self._index[state.id] for state in sketch.states],
@@ -73,7 +74,8 @@ class Details:
 
 
 def _state(system: System, state: State, time_unit: str) -> Json:
-    facts = [("visits", f"{state.visits:,}"), ("rows", f"{state.rows:,}")]
+    counts = {"visits": state.visits, "rows": state.rows}
+    facts = [(heading, f"{count:,}") for heading, count in counts.items() if count]
     if state.inferred:
         facts = [("inferred", "never seen, but it must lie between two snapshots")]
     if state.duration:

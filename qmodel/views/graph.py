@@ -1,8 +1,7 @@
 """The state graphs, as DOT and as pictures."""
 
 import html
-import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import graphviz
@@ -16,16 +15,27 @@ Format = Literal["svg", "png", "pdf"]
 
 INK, GREY, FAINT, FILL = "#1f2933", "#52606d", "#aab2bb", "#eef3f9"
 FONT = "Helvetica"
+_BREAKS = r"(?<=,) | (?=when |and \d+ more)"
 
 
 def to_dot(model: Model) -> str:
     """A cluster for each system and each part."""
-    return _source(dict(enumerate(sketches(model))), model.time_unit)
+    graph = _digraph()
+    for place, sketch in enumerate(sketches(model)):
+        with graph.subgraph(name=f"cluster{place}", graph_attr=_heading(sketch)) as cluster:
+            _add(cluster, sketch, model.time_unit, f"m{place}")
+    return str(graph.source)
 
 
 def draw(model: Model, format: Format) -> bytes:
-    alone = [{place: sketch} for place, sketch in enumerate(sketches(model))] or [{}]
-    return render_in_rows([_source(drawn, model.time_unit) for drawn in alone], format)
+    sources = []
+    for place, sketch in enumerate(sketches(model)):
+        graph = _digraph(**_heading(sketch))
+        _add(graph, sketch, model.time_unit, f"m{place}")
+        sources.append(graph.source)
+    if not sources:
+        return render(_digraph(label="No system was found.").source, format)
+    return render_in_rows(sources, format)
 
 
 def sketch_svg(sketch: Sketch, time_unit: str) -> str:
@@ -36,24 +46,17 @@ def sketch_svg(sketch: Sketch, time_unit: str) -> str:
     return svg[svg.index("<svg") :]
 
 
-def _source(drawn: Mapping[int, Sketch], time_unit: str) -> str:
-    graph = _digraph()
-    for place, sketch in drawn.items():
-        with graph.subgraph(name=f"cluster{place}") as box:
-            title = _label(_lines(sketch.title, 50, "<B>{}</B>"), _small(sketch.notes, 60))
-            # A border would be crossed by the labels of the outermost arrows.
-            box.attr(label=title, fontsize="13", color="transparent")
-            _add(box, sketch, time_unit, f"m{place}")
-    if not drawn:
-        graph.node("none", "No system was found.", shape="plain", style="")
-    return str(graph.source)
+def _heading(sketch: Sketch) -> dict[str, str]:
+    hidden = [f"hidden: {each.name}" for each in sketch.system.hidden if each.actions]
+    label = _label(_lines(sketch.title, 32, "<B>{}</B>"), _small(hidden + sketch.notes, 60))
+    return {"label": label, "labelloc": "t", "fontsize": "12", "pencolor": "transparent"}
 
 
-def _digraph() -> graphviz.Digraph:
+def _digraph(**attributes: str) -> graphviz.Digraph:
     font = {"fontname": FONT, "fontcolor": INK}
     return graphviz.Digraph(
         "model",
-        graph_attr=font | {"pad": "0.15", "nodesep": "0.3", "ranksep": "0.3"},
+        graph_attr=font | {"pad": "0.15", "nodesep": "0.3", "ranksep": "0.25"} | attributes,
         node_attr=font
         | {"shape": "box", "style": "rounded,filled", "color": INK, "fillcolor": FILL}
         | {"fontsize": "11", "margin": "0.12,0.07"},
@@ -69,13 +72,14 @@ def _add(graph: graphviz.Digraph, sketch: Sketch, time_unit: str, prefix: str) -
         name = names[state.id]
         graph.node(name, _state_label(sketch, state, time_unit), id=name, **look)
     for place, arrow in enumerate(sketch.arrows):
-        lines = [_lines(line, 24, " {}  ") for line in arrow.label(time_unit)]
+        lines = [_lines(line, 30, " {}  ") for line in arrow.label(time_unit)]
         ends = names[arrow.source], names[arrow.target]
         graph.edge(*ends, _label(*lines, align="LEFT"), id=f"{prefix}a{place}", **_look(arrow))
 
 
 def _look(arrow: Arrow) -> dict[str, str]:
     look = {"style": "dashed", "color": GREY, "fontcolor": GREY} if arrow.timed else {}
+    look |= {"dir": "both"} if arrow.both_ways else {}
     # The usual ways are the ones to keep short and straight.
     return look | ({"color": FAINT, "fontcolor": FAINT} if arrow.rare else {"weight": "2"})
 
@@ -83,7 +87,7 @@ def _look(arrow: Arrow) -> dict[str, str]:
 def _state_label(sketch: Sketch, state: State, time_unit: str) -> str:
     caption = f"{state.id}, inferred" if state.inferred else state.id
     influences = words.influence_texts(sketch.system, state, time_unit)
-    return _label(_lines(state.label, 22), _small([*influences, caption], 30))
+    return _label(_lines(state.label, 24), _small([*influences, caption], 30))
 
 
 def _label(*blocks: Sequence[str], align: str = "CENTER") -> str:
@@ -98,6 +102,6 @@ def _small(texts: Iterable[str], width: int) -> list[str]:
 
 
 def _lines(text: str, width: int, markup: str = "{}") -> list[str]:
-    lines = textwrap.wrap(words.shortened(text, 5 * width), width, break_on_hyphens=False)
+    lines = words.wrapped(words.shortened(text, 6 * width), width, _BREAKS)
     # Graphviz expands escapes such as \N even here.
     return [markup.format(html.escape(line).replace("\\", "\\\\")) for line in lines]

@@ -34,14 +34,25 @@ def render_in_rows(sources: Sequence[str], format: str) -> bytes:
     """
     graphs = [render(source, "dot").decode().replace("\\\n", "") for source in sources]
     sizes = [[float(side) + GAP for side in _SIZE.findall(graph)[0]] for graph in graphs]
+    clusters = [
+        f"subgraph cluster{place} {_moved(graph[graph.index('{') :], *corner)}"
+        for place, (graph, corner) in enumerate(zip(graphs, _corners(sizes), strict=True))
+    ]
+    return render(f"digraph model {{ pad=0.15 {''.join(clusters)} }}", format, "nop2")
+
+
+def _corners(sizes: list[list[float]]) -> Iterator[tuple[float, float]]:
+    """Each box's bottom left, in rows of columns: a box goes under the last if the row has room."""
     page_width = math.sqrt(2.5 * sum(width * height for width, height in sizes))
-    placed, left, top, bottom = [], 0.0, 0.0, 0.0
-    for graph, (width, height) in zip(graphs, sizes, strict=True):
-        if left + width / 2 > page_width and left:
-            left, top = 0, bottom
-        placed.append("subgraph " + _moved(graph[graph.index("{") :], left, top - height))
-        left, bottom = left + width, min(bottom, top - height)
-    return render(f"digraph model {{ pad=0.15 {''.join(placed)} }}", format, "nop2")
+    left = right = top = bottom = below = 0.0
+    for width, height in sizes:
+        if below - height < bottom:
+            left, below = right, top
+            if left and left + width / 2 > page_width:
+                left, right, top, below = 0, 0, bottom, bottom
+        below -= height
+        right, bottom = max(right, left + width), min(bottom, below)
+        yield left, below
 
 
 @contextmanager

@@ -33,7 +33,9 @@ def to_mermaid(model: Model) -> str:
             if arrow.timed:
                 label = f"{'after' if label[:1].isdigit() else words.TIME_PASSES} {label}".strip()
             label += ", seen once" * arrow.rare
-            lines.append(f"    {names[arrow.source]} --> {names[arrow.target]}: {_text(label)}")
+            ends = names[arrow.source], names[arrow.target]
+            for source, target in [ends, ends[::-1]] if arrow.both_ways else [ends]:
+                lines.append(f"    {source} --> {target}: {_text(label)}")
         lines.append("  }")
     return "\n".join(lines) + "\n"
 

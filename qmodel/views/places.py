@@ -1,56 +1,50 @@
 """Where in a trace each state was visited and each transition was made."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from qmodel.arrays import Bools, Ints, changes, runs
-from qmodel.systems.model import System, Transition
+from qmodel.arrays import Bools, Ints, changes, examples, grouped, joint, runs
+from qmodel.systems.model import State, System, Transition
+from qmodel.systems.readings import Actions, by_row
 
 
 class Places:
-    """One system's track, indexed by state and by pair of states."""
+    """One machine's track, indexed by state and by transition. -1 in a track is no state."""
 
-    def __init__(
-        self, system: System, track: Ints, first: Bools, actions: Mapping[str, Ints]
-    ) -> None:
-        self._index = {state.id: place for place, state in enumerate(system.states)}
-        self._actions = actions
-        self._acted = np.zeros(len(track), bool)
-        for action in actions.keys() & system.actions:
-            self._acted[actions[action]] = True
-        moved = changes(track)
-        self._starts, self._lengths = runs(moved | first)
-        self._visits = _Groups(track[self._starts])
-        self._events = np.flatnonzero((moved | self._acted) & ~first)
-        sources = track[self._events - 1].astype(np.int64)
-        self._moves = _Groups(sources * len(self._index) + track[self._events])
+    def __init__(self, system: System, track: Ints, first: Bools, actions: Actions) -> None:
+        ids = [None, *(state.id for state in system.states)]
+        moved, state = changes(track), track + 1
+        starts, lengths = runs(moved | first)
+        spans = grouped(state[starts], np.column_stack([starts, starts + lengths]), len(ids))
+        self._visits = dict(zip(ids, spans, strict=True))
 
-    def visits(self, state: str) -> tuple[Ints, Ints]:
-        """The first row of each visit, and the row after its last."""
-        found = self._visits[self._index[state]]
-        return self._starts[found], self._starts[found] + self._lengths[found]
+        action, names = by_row(actions, actions.keys(), len(track))
+        rows = np.flatnonzero((moved | (action > 0)) & ~first)
+        kind = joint(state[rows - 1], action[rows], state[rows])
+        self._made = {
+            (ids[state[row - 1]], names[action[row]], ids[state[row]]): made
+            for row, made in zip(rows[examples(kind)], grouped(kind, rows), strict=True)
+        }
 
-    def rows(self, transition: Transition) -> Ints:
-        """The first row after each time that the transition was made."""
-        pair = self._index[transition.source] * len(self._index) + self._index[transition.target]
-        rows = self._events[self._moves[pair]]
-        if transition.action is None:
-            return rows[~self._acted[rows]]
-        done = self._actions.get(transition.action, rows[:0])
-        by_action: Bools = np.searchsorted(done, rows) < np.searchsorted(done, rows, "right")
-        return rows[by_action]
+    def visits(self, state: State) -> Ints:
+        """For each visit, its first row and the row after its last."""
+        return self._visits[state.id]
+
+    def made(self, transition: Transition) -> Ints:
+        """For each time that the transition was made, the first row after it, twice."""
+        rows = self._made.get((transition.source, transition.action, transition.target), ())
+        return np.asarray(rows, int).repeat(2).reshape(-1, 2)
 
 
-class _Groups:
-    """For each key, the places that hold it, in order."""
+def part_track(whole: System, part: System, track: Ints) -> Ints:
+    """A part's state in each row: the one whose values the state of the whole shares."""
 
-    def __init__(self, keys: Ints) -> None:
-        # Numbers of 16 bits are sorted by radix, in linear time.
-        small = keys.astype(np.min_scalar_type(int(keys.max(initial=0))))
-        self._order = np.argsort(small, kind="stable")
-        self._keys = keys[self._order].astype(np.int64)
+    def place(state: State) -> int:
+        shared = (
+            number
+            for number, own in enumerate(part.states)
+            if own.values.items() <= state.values.items()
+            and own.hidden.items() <= state.hidden.items()
+        )
+        return next(shared, -1)
 
-    def __getitem__(self, key: int) -> Ints:
-        start, stop = np.searchsorted(self._keys, [key, key + 1])
-        return self._order[start:stop]
+    return np.array([place(state) for state in whole.states], np.int32).take(track)

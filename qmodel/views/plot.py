@@ -13,7 +13,7 @@ from qmodel.errors import QModelError
 from qmodel.rules.rule import RuleSet
 from qmodel.trace.trace import Trace
 from qmodel.views import words
-from qmodel.views.series import Band, Thinning, bands, category_ticks, extent, time_axis
+from qmodel.views.series import Band, Thinning, bands, extent, levels, time_axis
 
 MOST_VARIABLES = 24
 MOST_NAMES = 10
@@ -43,8 +43,7 @@ def plot_regions(trace: Trace, rules: RuleSet, format: Literal["svg", "png", "pd
         for axes, name in zip(panels, shown, strict=True):
             values = thinning.of(trace.variables[name])
             _panel(axes, time[thinning.rows], values)
-            if name in trace.categories:
-                ticks = category_ticks(trace.categories[name], MOST_NAMES)
+            if ticks := levels(values, trace.categories.get(name, ()), MOST_NAMES):
                 axes.set_yticks(list(ticks), list(ticks.values()))
             else:
                 _shade(axes, bands(rules.spaces.get(name, ()), values))

@@ -12,10 +12,11 @@ from qmodel.arrays import Ints
 from qmodel.perception.space import Space
 from qmodel.rules.rule import Rule
 from qmodel.systems.model import Model
-from qmodel.trace.trace import Trace
+from qmodel.systems.readings import actions_of
+from qmodel.trace.trace import JOIN, Trace
 from qmodel.views import words
 from qmodel.views.details import Details
-from qmodel.views.places import Places
+from qmodel.views.places import Places, part_track
 from qmodel.views.sketch import fair_share, sketches
 from qmodel.views.timeline import Json, Timeline
 
@@ -55,25 +56,28 @@ def report(
 def _add_timeline(
     data: Json, model: Model, trace: Trace, states: Mapping[str, Ints], listed: list[Details]
 ) -> None:
-    timeline = Timeline(trace, len(trace.variables) + 2 * len(model.systems))
+    acted_on = sum(bool(details.sketch.system.actions) for details in listed)
+    timeline = Timeline(trace, len(trace.variables) + len(listed) + acted_on)
     lanes = [timeline.variable(name, _space(model, name)) for name in trace.variables]
     data["timeline"] = timeline.axis() | {"variables": lanes}
+    actions = actions_of(trace, {name: model.senses[name] for name in model.controls})
     items = sum(len(details.states) + len(details.transitions) for details in listed)
     most = max(SPANS // max(items, 1), 2)
     for details, machine in zip(listed, data["machines"], strict=True):
-        system = details.sketch.system
-        done = {name: trace.actions[name] for name in system.actions if name in trace.actions}
+        system, whole = details.sketch.system, details.sketch.whole
+        own = {action for together in system.actions for action in together.split(JOIN)}
+        done = {action: actions[action] for action in sorted(own & actions.keys())}
         machine["actions"] = timeline.actions(done) if done else None
-        if system.name not in states or not any(system is whole for whole in model.systems):
+        if (track := states.get(whole.name)) is None:
             continue
-        track, ids = states[system.name], {state.id for state in details.states}
+        if system is not whole:
+            track = part_track(whole, system, track)
+        ids = {state.id for state in details.states}
         machine["track"] = timeline.states(track, [state.id in ids for state in system.states])
         places = Places(system, track, trace.first, done)
-        for state, item in zip(details.states, machine["states"], strict=True):
-            item["where"] = timeline.spans(*places.visits(state.id), most)
-        for transition, item in zip(details.transitions, machine["transitions"], strict=True):
-            rows = places.rows(transition)
-            item["where"] = timeline.spans(rows, rows, most)
+        found = [*map(places.visits, details.states), *map(places.made, details.transitions)]
+        for item, spans in zip(machine["states"] + machine["transitions"], found, strict=True):
+            item["where"] = timeline.spans(spans, most)
 
 
 def _space(model: Model, name: str) -> Space:

@@ -87,8 +87,10 @@ def bands(space: Space, values: Floats) -> list[Band]:
     ]
 
 
-def category_ticks(categories: tuple[str, ...], most: int) -> dict[int, str]:
-    """Evenly spaced places among the categories, with their names."""
+def levels(values: Floats, categories: tuple[str, ...], most: int) -> dict[int, str]:
+    """The named ticks of a category or a switch, which need no shading; none for a quantity."""
+    if not categories and np.isin(values[~np.isnan(values)], [0, 1]).all():
+        return {0: "0", 1: "1"}
     places = range(0, len(categories), -(-len(categories) // most) or 1)
     return {place: shortened(categories[place], 15) for place in places}
 

@@ -5,8 +5,8 @@ The same limits keep layout quick, since its cost grows much faster than the gra
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from qmodel.systems.model import Model, State, System, Transition
 from qmodel.views import words
@@ -15,11 +15,13 @@ READABLE = 32
 """The most states of a machine that is shown whole."""
 COMMONEST = 20
 """The states that are shown of a larger one."""
-MOST_ARROWS = 60
+MOST_ARROWS = 50
 ALL_STATES = 400
 """The states that the machines of one model share."""
 SURE = 0.95
 """A lower chance is written on its arrow."""
+UNLIKELY = 0.15
+"""An arrow with a lower chance is left out where it would clutter, like one seen once."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Arrow:
     target: str
     timed: bool
     transitions: list[Transition]
+    both_ways: bool = False
+    """The same actions lead back, and those transitions are here too."""
 
     @property
     def count(self) -> int:
@@ -39,6 +43,10 @@ class Arrow:
     def rare(self) -> bool:
         return all(transition.anomaly for transition in self.transitions)
 
+    @property
+    def minor(self) -> bool:
+        return self.rare or all(each.probability < UNLIKELY for each in self.transitions)
+
     def label(self, time_unit: str) -> list[str]:
         """A line for each of the commonest transitions."""
         lines = list(dict.fromkeys(_caption(each, time_unit) for each in self.transitions))
@@ -47,20 +55,26 @@ class Arrow:
 
 @dataclass(frozen=True)
 class Sketch:
-    title: str
     system: System
+    whole: System
+    """The system itself, or the one that it is a part of."""
     states: list[State]
     arrows: list[Arrow]
     notes: list[str]
     """What was left out."""
 
+    @property
+    def title(self) -> str:
+        return title(self.system, self.whole)
 
-def machines(systems: Sequence[System], whole: str = "") -> Iterator[tuple[str, System]]:
-    """Each system and then its parts, with their titles."""
-    for system in systems:
-        title = f"{system.name} (part of {whole})" if whole else system.name
-        yield title, system
-        yield from machines(system.parts, system.name)
+
+def machines(model: Model) -> list[tuple[System, System]]:
+    """Each system and then its parts, each with the system that it belongs to."""
+    return [(machine, whole) for whole in model.systems for machine in (whole, *whole.parts)]
+
+
+def title(system: System, whole: System) -> str:
+    return system.name if system is whole else f"{whole.name}: {system.name}"
 
 
 def commonest(system: System, most: int) -> tuple[list[State], str]:
@@ -84,19 +98,19 @@ def fair_share(wants: Sequence[int], total: int) -> int:
 
 
 def sketches(model: Model) -> list[Sketch]:
-    titled = list(machines(model.systems))
-    share = fair_share([min(len(system.states), READABLE) for _, system in titled], ALL_STATES)
-    return [_sketch(title, system, min(max(share, 4), READABLE)) for title, system in titled]
+    pairs = machines(model)
+    share = fair_share([min(len(system.states), READABLE) for system, _ in pairs], ALL_STATES)
+    return [_sketch(system, whole, min(max(share, 4), READABLE)) for system, whole in pairs]
 
 
-def _sketch(title: str, system: System, most: int) -> Sketch:
+def _sketch(system: System, whole: System, most: int) -> Sketch:
     states, note = readable(system, most)
     arrows = _merged(system, {state.id for state in states})
     kept = _clearest(arrows, len(states), min(MOST_ARROWS, 2 * most))
     notes = [note] if note else []
     if len(kept) < len(arrows):
         notes.append(f"{words.counted(len(arrows) - len(kept), 'rarer arrow')} left out")
-    return Sketch(title, system, states, kept, notes)
+    return Sketch(system, whole, states, _paired(kept), notes)
 
 
 def _merged(system: System, ids: set[str]) -> list[Arrow]:
@@ -118,17 +132,33 @@ def _clearest(arrows: list[Arrow], states: int, most: int) -> list[Arrow]:
         ways.setdefault(("into", arrow.target), place)
     kept = set(ways.values())
     for place, arrow in enumerate(arrows):
-        if len(kept) < (min(most, 2 * states) if arrow.rare else most):
+        if len(kept) < (min(most, 2 * states) if arrow.minor else most):
             kept.add(place)
     return [arrows[place] for place in sorted(kept)]
+
+
+def _paired(arrows: list[Arrow]) -> list[Arrow]:
+    """Two opposite arrows that would look alike, such as a toggle's, become one with two heads."""
+    found: dict[object, Arrow] = {}
+    for arrow in arrows:
+        captions = frozenset(_caption(each, "s") for each in arrow.transitions)
+        ends = arrow.source, arrow.target
+        key = ends if arrow.timed else (frozenset(ends), captions, arrow.rare)
+        if first := found.get(key):
+            together = first.transitions + arrow.transitions
+            found[key] = replace(first, transitions=together, both_ways=True)
+        else:
+            found[key] = arrow
+    return list(found.values())
 
 
 def _caption(transition: Transition, time_unit: str) -> str:
     parts = [] if transition.action is None else [transition.action]
     if transition.duration and transition.duration.typical:
         parts.append(words.duration_text(transition.duration.typical, time_unit))
-    if transition.when:
-        parts.append(f"when {words.conditions_text(transition.when)}")
     if transition.probability < SURE:
         parts.append(f"({words.percent(transition.probability)})")
+    if transition.when:
+        tests = [words.condition_text(condition) for condition in transition.when]
+        parts.append(f"when {words.listed(tests, 1)}")
     return " ".join(parts)

@@ -1,16 +1,17 @@
 """A model or a set of rules, for a terminal."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from qmodel.rules.rule import RuleSet
 from qmodel.systems.model import Model, State, System, Transition
 from qmodel.views import words
-from qmodel.views.sketch import machines, readable
+from qmodel.views.sketch import machines, readable, title
 
 WIDTH = 100
 MOST_WAYS_OUT = 8
+SHORT_LABEL = 40
+"""A longer label is not repeated in each transition that leads to its state."""
 
 
 def printable(text: str) -> str:
@@ -21,8 +22,8 @@ def printable(text: str) -> str:
 def model_text(model: Model) -> str:
     """Each system: what it is about, its states, and the transitions out of each."""
     lines = [words.summary_text(model)]
-    for title, system in machines(model.systems):
-        lines += ["", *_system_lines(title, system, model.time_unit)]
+    for system, whole in machines(model):
+        lines += ["", *_system_lines(title(system, whole), system, model.time_unit)]
     return _joined(lines)
 
 
@@ -38,18 +39,18 @@ def rules_text(rules: RuleSet, time_unit: str = "s") -> str:
     return _joined(lines)
 
 
-def _system_lines(title: str, system: System, time_unit: str) -> Iterator[str]:
+def _system_lines(heading: str, system: System, time_unit: str) -> Iterator[str]:
     states, note = readable(system)
-    yield f"{title}: {words.size_text(system)}"
+    yield f"{heading} ({words.size_text(system)})"
     yield from _aligned(words.system_facts(system))
     if note:
         yield f"  {note}; model.json has them all."
     ways_out = defaultdict(list)
     for transition in sorted(system.transitions, key=lambda transition: -transition.count):
         ways_out[transition.source].append(transition)
-    labels = {state.id: state.label for state in system.states}
+    labels = {s.id: f"{s.id} {s.label}" for s in system.states if len(s.label) <= SHORT_LABEL}
+    yield ""
     for state in states:
-        yield ""
         yield f"  {state.id}  {state.label}  [{_stay(state, time_unit)}]"
         indent = " " * (len(state.id) + 4)
         meaning = words.meaning(state) + words.influence_texts(system, state, time_unit)
@@ -60,9 +61,9 @@ def _system_lines(title: str, system: System, time_unit: str) -> Iterator[str]:
 def _stay(state: State, time_unit: str) -> str:
     if state.inferred:
         return "inferred, never seen"
-    visits = words.counted(state.visits, "visit")
     if state.duration is None:
-        return visits
+        return words.counted(state.rows, "row")
+    visits = words.counted(state.visits, "visit")
     return f"{visits}, typically {words.duration_text(state.duration.typical, time_unit)}"
 
 
@@ -76,8 +77,7 @@ def _ways(transitions: list[Transition], labels: dict[str, str], time_unit: str)
             figures.append(words.percent(each.probability))
         if each.duration and each.duration.typical:
             figures.append(f"after {words.duration_text(each.duration.typical, time_unit)}")
-        target = f"{each.target} {words.shortened(labels[each.target], 40)}"
-        effect = "no change" if each.target == each.source else target
+        effect = "no change" if each.target == each.source else labels.get(each.target, each.target)
         yield f"- {words.cause_text(each)} -> {effect}  [{', '.join(figures)}]"
     if len(ways) > MOST_WAYS_OUT:
         yield f"- and {words.counted(len(ways) - MOST_WAYS_OUT, 'rarer transition')}"
@@ -92,14 +92,8 @@ def _aligned(rows: list[tuple[str, str]]) -> Iterator[str]:
 
 
 def _wrapped(start: str, text: str) -> list[str]:
-    return textwrap.wrap(
-        words.one_line(text),
-        max(WIDTH, len(start) + WIDTH // 2),
-        initial_indent=start,
-        subsequent_indent=" " * len(start),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    lines = words.wrapped(text, max(WIDTH - len(start), WIDTH // 2), r"(?<=[;|]) ")
+    return [(" " * len(start) if place else start) + line for place, line in enumerate(lines)]
 
 
 def _joined(lines: Iterable[str]) -> str:

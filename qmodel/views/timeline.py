@@ -9,10 +9,10 @@ import numpy as np
 from qmodel.arrays import Floats, Ints
 from qmodel.perception.space import Space
 from qmodel.trace.trace import Trace
-from qmodel.views.series import Thinning, bands, category_ticks, extent, time_axis
+from qmodel.views.series import Thinning, bands, extent, levels, time_axis
 from qmodel.views.words import one_line, shortened
 
-ALL_POINTS = 700_000
+ALL_POINTS = 1_000_000
 """Shared by all the lanes, at two bytes each."""
 FEWEST_POINTS, MOST_POINTS = 600, 100_000
 MOST_ACTIONS = 12
@@ -43,19 +43,20 @@ class Timeline:
     def variable(self, name: str, space: Space) -> Json:
         values = self._thinning.of(self.trace.variables[name])
         categories = self.trace.categories.get(name, ())
+        ticks = levels(values, categories, 6)
         unit = f" ({self.trace.units[name]})" if name in self.trace.units else ""
         return _quantised(values) | {
             "name": name,
             "title": one_line(name + unit),
             "range": extent(values),
-            "bands": bands(space, values),
-            "ticks": list(category_ticks(categories, 6).items()),
+            "bands": [] if ticks else bands(space, values),
+            "ticks": list(ticks.items()),
             "categories": [shortened(text, 40) for text in categories[:MOST_CATEGORIES]],
         }
 
     def states(self, track: Ints, listed: Sequence[bool]) -> bytes:
         """Each point's state, as its place among the listed states."""
-        places = np.where(listed, np.cumsum(listed) - 1, MISSING)
+        places = np.append(np.where(listed, np.cumsum(listed) - 1, MISSING), MISSING)
         return np.array(places[track[self._thinning.rows]], "<u2").tobytes()
 
     def actions(self, done: Mapping[str, Ints]) -> Json:
@@ -67,12 +68,11 @@ class Timeline:
             bits[done[name] // self._thinning.bucket * points] |= 1 << bit
         return {"names": list(map(one_line, names)), "of": len(done), "bits": bits.tobytes()}
 
-    def spans(self, starts: Ints, stops: Ints, most: int) -> Json:
+    def spans(self, spans: Ints, most: int) -> Json:
         """An even sample of these spans of rows: the row from 1, and the times of both ends."""
-        some = slice(None, None, -(-len(starts) // most) or 1)
-        ends = np.minimum(stops[some], len(self._time) - 1)
-        spans = np.array([starts[some] + 1, self._time[starts[some]], self._time[ends]], "<f8")
-        return {"count": len(starts), "spans": spans.T.tobytes()}
+        some = spans[:: -(-len(spans) // most) or 1]
+        table = np.column_stack([some[:, 0] + 1, self._time.take(some, mode="clip")])
+        return {"count": len(spans), "spans": table.astype("<f8").tobytes()}
 
 
 def _quantised(values: Floats) -> Json:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from qmodel.perception.space import Categories, Condition, Interval, Region
@@ -28,6 +29,13 @@ def shortened(text: str, most: int) -> str:
     """One line of at most `most` characters. The middle goes, since names differ at their ends."""
     text, half = one_line(text), (most - 3) // 2
     return text if len(text) <= most else f"{text[:half]}...{text[-half:]}"
+
+
+def wrapped(text: str, width: int, breaks: str) -> list[str]:
+    """Lines that break only at the spaces that match `breaks`, unless a phrase is too long."""
+    phrases = re.split(breaks, one_line(text))
+    glued = " ".join(each.replace(" ", "\0") if len(each) <= width else each for each in phrases)
+    return [line.replace("\0", " ") for line in textwrap.wrap(glued, width, break_on_hyphens=False)]
 
 
 def counted(count: int, noun: str) -> str:

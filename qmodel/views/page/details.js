@@ -59,7 +59,7 @@ class Details {
     let at;
     const step = by => {
       at = ((at ?? (by > 0 ? -1 : 0)) + by + spans.length) % spans.length;
-      text.textContent = `${at + 1} of ${spans.length}: row ${grouped(spans[at].row)}`;
+      text.textContent = `${at + 1} of ${spans.length}${sample && " marked"}: row ${grouped(spans[at].row)}`;
       this.visit(spans[at]);
     };
     return this.group("Where it happened", [make("div", { className: "where" }, text,

@@ -61,7 +61,7 @@ class Timeline {
     const states = this.machine.states;
     const plot = this.lane("state", {
       height: 30,
-      read: i => (track[i] === MISSING ? "a rare state" : `${states[track[i]].id} ${states[track[i]].label}`),
+      read: i => (track[i] === MISSING ? "not listed" : `${states[track[i]].id} ${states[track[i]].label}`),
       paint: (plot, x, first, last) => {
         const { ctx, bbox } = plot;
         for (let start = first, stop; start <= last; start = stop) {
@@ -114,7 +114,10 @@ class Timeline {
       const region = bands.findLast(({ low, high }) => low <= values[i] && values[i] <= high)?.name;
       return categories[values[i]] ?? (region && region !== `${values[i]}` ? `${values[i]} (${region})` : values[i]);
     };
-    this.lane(title, { height: 96, range, values, bands, read, ticks: ticks.length ? ticks : null });
+    this.lane(title, {
+      height: ticks.length ? 12 + 15 * ticks.length : 96,
+      range, values, bands, read, ticks: ticks.length ? ticks : null,
+    });
   }
 
   lane(title, { height, read, paint, ruler, values, range = [0, 1], bands = [], ticks = [] }) {
