@@ -100,9 +100,14 @@ static void ServeAgent( int time, const char *state ) {
 	if ( *command == ' ' ) {
 		trap_SendConsoleCommand( command );
 	}
+	// Held keys are pressed anew. The engine weighs an older press by the wall clock, and after
+	// some pauses rounds it down to 126/127, so that a run would depend on the machine's load.
 	for ( key = 0; key < NUM_KEYS; key++ ) {
-		if ( ( keys ^ agentKeys ) >> key & 1 ) {
-			trap_SendConsoleCommand( va( "%c%s\n", keys >> key & 1 ? '+' : '-', keyCommands[key] ) );
+		if ( agentKeys >> key & 1 ) {
+			trap_SendConsoleCommand( va( "-%s\n", keyCommands[key] ) );
+		}
+		if ( keys >> key & 1 ) {
+			trap_SendConsoleCommand( va( "+%s\n", keyCommands[key] ) );
 		}
 	}
 	agentKeys = keys;

@@ -1,5 +1,6 @@
 """The real game as a World, and what its two teachers show."""
 
+import time
 import tomllib
 from itertools import islice
 
@@ -135,6 +136,17 @@ def test_a_key_shows_at_once_and_acts_in_the_next_frame():
         assert world.step().values["ammo"] == rest["ammo"] - 1
         held = world.step([f"press {key}" for key in KEYS]).values
         assert all(held[f"in_{key}"] for key in KEYS)
+
+
+def test_a_slow_agent_does_not_change_the_motion():
+    with OpenArenaWorld() as world:
+        world.reset()
+        world.step(["press forward"])
+        for _ in range(20):
+            world.step()
+        for milliseconds in range(36, 58):  # The engine rounds a held key down after 41 and 55.
+            time.sleep(milliseconds / 1000)
+            assert world.step().values["velocity"] == 320
 
 
 def test_the_episode_ends_when_the_player_dies_or_falls_off_the_map():
