@@ -31,6 +31,8 @@ from tests.example_model import HOSTILE, example
         (Interval(0.001, low_closed=True), "x >= 0.001"),
         (Interval.point(-320), "x = -320"),
         (Interval(5e9, 5e9 + 0.25), "5000000000 < x < 5000000000.25"),
+        (Interval(high=-0.0929778137), "x < -0.09298"),
+        (Interval(low=1000.000321234), "x > 1000.0003212"),
         (band(56.5, 60, 58), "x is about 58"),
         (Categories(("ajar", "open")), "x is ajar or open"),
     ],

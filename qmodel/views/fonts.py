@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
+from qmodel.files import writing
+
 _CONFIG = """<fontconfig>
   <dir>{shipped}</dir>
   <dir>/usr/share/fonts</dir>
@@ -35,7 +37,7 @@ def fonts() -> Iterator[None]:
         yield
         return
     shipped = Path(str(matplotlib.origin)).with_name("mpl-data") / "fonts" / "ttf"
-    with tempfile.TemporaryDirectory() as scratch:
+    with writing("a temporary file"), tempfile.TemporaryDirectory() as scratch:
         config = Path(scratch, "fonts.conf")
         text = _CONFIG.format(shipped=html.escape(str(shipped)), scratch=html.escape(scratch))
         config.write_text(text, "utf-8")

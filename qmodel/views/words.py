@@ -6,7 +6,6 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from qmodel.perception.space import Categories, Condition, Interval, Region
-from qmodel.regions.naming import number
 from qmodel.rules.rule import Rule, RuleSet
 from qmodel.systems.model import Context, Duration, Model, Quality, State, System, Transition
 from qmodel.trace.trace import ACTION
@@ -202,5 +201,15 @@ def _is_band(region: Interval) -> bool:
 
 
 def _ends(region: Interval) -> list[str]:
-    # An end far from zero keeps the digits that tell it from the other end.
-    return [number(end) if abs(end) < 1e6 else f"{end:.15g}" for end in (region.low, region.high)]
+    return [_bound(end, region.high - region.low) for end in (region.low, region.high)]
+
+
+def _bound(value: float, width: float) -> str:
+    """A short number as it is. A long one keeps four digits of its fraction, or of `width`.
+
+    Four digits of the number itself would lose a variable that has a large offset.
+    """
+    value = float(f"{value:.14g}") + 0.0
+    if value != float(f"{value:.7g}") and (scale := min(abs(value - round(value)), width)):
+        value = round(value, 3 - math.floor(math.log10(scale)))
+    return f"{value:.14g}"
