@@ -4,10 +4,8 @@ import gzip
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
-import threading
 from datetime import datetime, timedelta
 
 import duckdb
@@ -23,7 +21,6 @@ from qmodel.errors import QModelError
 from qmodel.trace import table
 from qmodel.trace.names import variable_name
 from qmodel.trace.read import LogOptions, read_log
-from qmodel.trace.sources import open_table
 
 NAN = np.nan
 SIZE = 40
@@ -262,10 +259,19 @@ def test_reading_imports_no_frame_library(tmp_path):
     assert done.stdout.strip() == b"41 set()", done.stderr
 
 
+INTERRUPTED = """
+import signal
+from qmodel.trace.sources import LogOptions, open_table
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+with open_table({"x": ["a"]}, LogOptions()) as table:
+    signal.setitimer(signal.ITIMER_REAL, 0.02)
+    table.columns[0].data.query("select sum(range) from range(300_000_000)")
+"""
+
+
 def test_ctrl_c_in_a_query_is_a_keyboard_interrupt():
-    with pytest.raises(KeyboardInterrupt), open_table({"x": ["a"]}, LogOptions()) as opened:
-        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
-        opened.columns[0].data.query("select sum(range) from range(100_000_000_000)")
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True)
+    assert done.stderr.endswith(b"KeyboardInterrupt\n")
 
 
 def test_a_pipe_is_read():
