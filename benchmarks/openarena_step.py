@@ -11,6 +11,7 @@ from itertools import islice
 from benchmarks.measure import table
 from qmodel.agent.teacher import Script, teach
 from qmodel.bundled import bundled
+from qmodel.systems.provisional import Provisional
 from qmodel.trace.record import Recorder
 from qmodel.worlds.openarena import OpenArenaWorld
 from qmodel.worlds.openarena_engine import LockStep
@@ -34,17 +35,20 @@ def stepping(world: OpenArenaWorld) -> Iterator[object]:
         yield world.step()
 
 
-def recording(world: OpenArenaWorld) -> Iterator[object]:
+def learning(world: OpenArenaWorld) -> Iterator[object]:
+    """What `qmodel run` does: teach, record, and keep the provisional model up to date."""
     script = Script.read(bundled("scenarios") / "openarena" / "teacher.txt")
     with tempfile.TemporaryDirectory() as folder, Recorder(folder) as recorder:
+        provisional = Provisional(recorder.trace)
         for row in teach(world, script):
-            yield recorder.append(row.time, not row.time, row.values, row.actions)
+            recorder.append(row.time, not row.time, row.values, row.actions)
+            yield provisional.see(row.values, row.triples, row.actions, not row.time)
 
 
 def main() -> None:
     live: dict[str, Callable[[OpenArenaWorld], Iterator[object]]] = {
         "World.step": stepping,
-        "taught and recorded": recording,
+        "taught, recorded and learned from": learning,
     }
     worlds = {name: OpenArenaWorld() for name in live}
     with closing(LockStep("oa_thor")) as game:
@@ -61,10 +65,11 @@ def main() -> None:
                 cpu[name] += (time.process_time() - used) / count / ROUNDS * 1000
     for world in worlds.values():
         world.close()
-    median = {name: statistics.median(times) for name, times in wall.items()}
+    # The mean, since the provisional model is rebuilt in a few rounds only.
+    mean = {name: statistics.mean(times) for name, times in wall.items()}
     rows = [
-        (name, f"{ms:.3f}", f"{ms / median['bare pipe']:.2f}×", f"{cpu[name]:.3f}")
-        for name, ms in median.items()
+        (name, f"{ms:.3f}", f"{ms / mean['bare pipe']:.2f}×", f"{cpu[name]:.3f}")
+        for name, ms in mean.items()
     ]
     print(table(["step", "ms", "against the bare pipe", "our CPU, ms"], rows))
 

@@ -54,7 +54,7 @@ def compare(path: Path, planted: float) -> list[str]:
     rules = json.loads(ours.output)["rules"]
     found = [r["support"] / ROWS * (r["probability"] - r["base_rate"]) for r in rules]
     cells = [f"{ours.seconds:.2f}", f"{ours.megabytes:.0f}", f"{max([0, *found]) / planted:.1%}"]
-    peer = run_capped([PEER_PYTHON, "-c", PEER, path], seconds=180)
+    peer = run_capped([PEER_PYTHON, "-c", PEER, path], seconds=180, gigabytes=12)
     if peer.failure:
         return [*cells, peer.failure, "", "", "", ""]
     seconds, cpu_seconds, best, thresholds = json.loads(peer.output.splitlines()[-1])
