@@ -1,4 +1,4 @@
-"""The learner's graph, as an image that nothing uses, and that Blender therefore never saves."""
+"""The learner's graph, kept as an image for the panel to show."""
 
 import struct
 from typing import Any

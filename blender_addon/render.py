@@ -8,7 +8,8 @@ Blender that has no display.
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
-from itertools import product
+from functools import cache
+from itertools import cycle, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,10 +23,14 @@ from qmodel.arrays import Floats
 from .things import PREFIX
 
 SIZE = (360, 270)
-SAMPLES = 12
+SAMPLES = 8
 _VIEW = Vector((0.45, -1, 0.65)).normalized()
 """From what is pictured towards a camera that we place."""
 _SURFACES = {"MESH", "CURVE", "SURFACE", "FONT", "META"}
+_UNSET = (0.8, 0.8, 0.8, 1)
+_LOOSE = (0.9, 0.3, 0.05, 1)
+_FIXED = ((0.7, 0.7, 0.66, 1), (0.25, 0.35, 0.5, 1), (0.35, 0.45, 0.3, 1), (0.45, 0.35, 0.25, 1))
+"""Colours for objects with no material, which would all be the same white."""
 
 Keep = Callable[[Any], Any]
 """Takes a new data-block, and sees to its removal."""
@@ -48,13 +53,13 @@ def render(scene: Any) -> bytes:
             for item in scene.objects
             if item.type in _SURFACES and not item.hide_render and item.visible_get()
         ]
-        paints: dict[Any, Any] = {}
+        paint, plain = cache(lambda colour: _paint(colour, keep)), cycle(_FIXED)
         for item in shown:
             mesh = keep(bpy.data.meshes.new_from_object(item.evaluated_get(depsgraph)))
             for i, slot in enumerate(item.material_slots[: len(mesh.materials)]):
-                if slot.material and slot.material not in paints:
-                    paints[slot.material] = _paint(slot.material, keep)
-                mesh.materials[i] = paints.get(slot.material)
+                mesh.materials[i] = paint(_tint(slot.material) if slot.material else next(plain))
+            if not mesh.materials:
+                mesh.materials.append(paint(_LOOSE if _is_loose(item) else next(plain)))
             _place(studio, mesh, item.matrix_world, keep)
         if scene.camera and scene.camera.type == "CAMERA":
             studio.camera = _place(studio, scene.camera.data, scene.camera.matrix_world, keep)
@@ -73,24 +78,35 @@ def _studio(keep: Keep) -> Any:
     studio.render.engine = "CYCLES"
     studio.render.resolution_x, studio.render.resolution_y = SIZE
     studio.render.image_settings.file_format, studio.render.image_settings.quality = "JPEG", 80
-    studio.cycles.samples, studio.cycles.max_bounces = SAMPLES, 2
+    studio.cycles.samples, studio.cycles.max_bounces = SAMPLES, 0
     studio.cycles.use_denoising = False
     studio.view_settings.view_transform = "Standard"
     studio.world = keep(bpy.data.worlds.new("qmodel"))
-    _colour(studio.world, "Background", (0.55, 0.58, 0.62, 1))
+    _colour(studio.world, "Background", (0.75, 0.8, 0.85, 1))
+    studio.world.cycles_visibility.diffuse = studio.world.cycles_visibility.glossy = False
+    studio.world.cycles.sampling_method = "NONE"
     sun = keep(bpy.data.lights.new("qmodel", "SUN"))
-    sun.energy = 1.5
+    sun.energy = 2.2
     _place(studio, sun, Vector((-0.3, -0.5, 1)).to_track_quat("Z").to_matrix().to_4x4(), keep)
     return studio
 
 
-def _paint(material: Any, keep: Keep) -> Any:
-    """A material that has been given a colour for the viewport is drawn in that colour."""
-    if np.allclose(material.diffuse_color, (0.8, 0.8, 0.8, 1)):
-        return material
+def _tint(material: Any) -> tuple[float, ...]:
+    """Its colour in the viewport, if it was given one, or else its shader's."""
+    if material.node_tree and np.allclose(material.diffuse_color, _UNSET):
+        for node in material.node_tree.nodes:
+            if node.type == "BSDF_PRINCIPLED":
+                return tuple(node.inputs["Base Color"].default_value)
+    return tuple(material.diffuse_color)
+
+
+def _paint(colour: tuple[float, ...], keep: Keep) -> Any:
+    """It glows a little in place of light from the sky, which would take many samples."""
     paint = keep(bpy.data.materials.new("qmodel"))
-    surface = _colour(paint, "BsdfPrincipled", material.diffuse_color)
-    surface.inputs["Alpha"].default_value = material.diffuse_color[3]
+    paint.cycles.emission_sampling = "NONE"
+    inputs = _colour(paint, "BsdfPrincipled", colour).inputs
+    inputs["Emission Color"].default_value, inputs["Emission Strength"].default_value = colour, 0.35
+    inputs["Alpha"].default_value = colour[3]
     return paint
 
 
@@ -111,8 +127,8 @@ def _place(studio: Any, data: Any, pose: Any, keep: Keep) -> Any:
 
 def _frame(scene: Any, shown: list[Any], lens: Any) -> Any:
     """The pose of a camera that sees all but the rest of a wide floor, and what fell off it."""
-    loose = [_box(item) for item in shown if item.rigid_body and item.rigid_body.type == "ACTIVE"]
-    fixed = [_box(i) for i in shown if not i.rigid_body or i.rigid_body.type != "ACTIVE"]
+    loose = [_box(item) for item in shown if _is_loose(item)]
+    fixed = [_box(item) for item in shown if not _is_loose(item)]
     ground = min((box[0, 2] for box in fixed), default=-math.inf)
     # With the places that things are carried to, the view stays much the same from state to state.
     places = [_box(item) for item in scene.objects if item.get(PREFIX + "place")]
@@ -128,6 +144,10 @@ def _frame(scene: Any, shown: list[Any], lens: Any) -> Any:
     lens.clip_start, lens.clip_end = distance / 100, distance * 100
     position = Vector((low + high) / 2) + _VIEW * distance
     return Matrix.LocRotScale(position, _VIEW.to_track_quat("Z", "Y"), None)
+
+
+def _is_loose(item: Any) -> bool:
+    return bool(item.rigid_body and item.rigid_body.type == "ACTIVE")
 
 
 def _box(item: Any) -> Floats:

@@ -34,7 +34,7 @@ class Session(Server):
         self.state = self.ending = ""
         """The learner's words, and why the last run ended."""
         self._left: list[Any] = []
-        for op in ("reset", "step", "watch", "picture"):
+        for op in ("reset", "step", "picture"):
             self.ops[op] = self._while_running(self.ops[op])
         self.ops["show"] = self._show
 
@@ -148,6 +148,7 @@ def _upheavals() -> list[list[Any]]:
 def _before_upheaval(*_: object) -> None:
     if current:
         current.finish("Saving, opening or undoing ends a run.")
+        graph.forget()  # It does not belong in the person's file.
 
 
 def _properties(item: Any) -> list[str]:

@@ -143,6 +143,7 @@ def test_a_lesson_runs_in_real_time_and_replays_with_no_window(address, blender,
                 assert blender("session.current.state") == "at rest"
                 assert blender("tuple(graph.image().preview.image_size)") == (512, 171)
                 press("finish")
+        assert world.reset(7) == taught[0]  # The report's pictures come from a replay.
     assert time.monotonic() - began > 169 / 60
     assert [action for row in taught for action in row.actions] == list(clicks.values())
     assert [row.time for row in taught].count(0) == 2 and len(taught) == 171

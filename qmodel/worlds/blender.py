@@ -54,6 +54,8 @@ class BlenderWorld(World):
             self._started = started.pop_all()
 
     def reset(self, seed: int = 0) -> Snapshot:
+        if self._link.finished:  # Having heard so, we may begin anew, as a replay does.
+            self._link.ask("hello")
         return _snapshot(self._link.ask("reset", seed=int(seed), **self._flaws))
 
     def _advance(self, actions: tuple[str, ...]) -> Snapshot:

@@ -53,7 +53,7 @@ def _start(scene: Path, task: tuple[str, ...]) -> tuple[Child, str, str]:
     )
     with ExitStack() as unready:
         unready.callback(child.close)
-        outcome, text = child.expect(r"qmodel (ready|failed|needs pyzmq): (.*)", STARTUP).groups()
+        outcome, text = child.expect(r"^qmodel (ready|failed|needs pyzmq): (.*)", STARTUP).groups()
         if outcome == "ready":
             unready.pop_all()
     return child, outcome, text

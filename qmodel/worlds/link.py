@@ -32,6 +32,8 @@ class Link:
         self._header: wire.Message = {"protocol": wire.PROTOCOL, "client": secrets.token_hex(8)}
         self._number = 0
         self._unanswered = False
+        self.finished = False
+        """Whether the last answer was that the person has ended the run."""
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         self._socket = socket
         socket.linger = socket.sndtimeo = 0
@@ -60,8 +62,9 @@ class Link:
         self._unanswered = False
         if reply.get("protocol") != wire.PROTOCOL:
             raise QModelError(wire.other_protocol(wire.PROTOCOL, reply.get("protocol")))
+        self.finished = bool(reply.get("finished"))
         if "error" in reply:
-            kind = wire.Finished if reply.get("finished") else QModelError
+            kind = wire.Finished if self.finished else QModelError
             raise kind("".join(filter(str.isprintable, str(reply["error"]))))
         self._header["run"] = reply.get("run")
         return reply
