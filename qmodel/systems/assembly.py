@@ -11,6 +11,7 @@ from qmodel.perception.space import Categories, Condition
 from qmodel.perception.triples import Sense
 from qmodel.regions.naming import point
 from qmodel.rules.rule import RuleSet
+from qmodel.systems.fine import learn_fine
 from qmodel.systems.model import Context, Model, System
 from qmodel.systems.names import owner
 from qmodel.trace.trace import Trace
@@ -52,6 +53,7 @@ def assemble(
         rows=len(trace),
         step=float(f"{trace.step:.9g}"),
         time_unit=trace.time_unit,
+        fine=learn_fine(trace),
     )
     return Learned(model, {system.name: state for system, state in systems})
 

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from qmodel.perception.space import Categories, Condition, Region
 from qmodel.perception.triples import Sense
 from qmodel.rules.rule import RuleSet
+from qmodel.systems.fine import Fine
 from qmodel.trace.derived import mentioned
 from qmodel.trace.trace import TimeUnit
 
@@ -121,6 +122,8 @@ class Model(RuleSet, kw_only=True):
     step: float = 1.0
     """The usual time from one row to the next."""
     time_unit: TimeUnit = "s"
+    fine: Fine | None = None
+    """For steering, in a world that takes an action at every step."""
 
     def columns(self) -> tuple[list[str], list[str]]:
         """The variables that a log needs for its states to be followed, and all that hold text."""

@@ -1,0 +1,116 @@
+"""Exploring a world that takes an action at every step, with the fine model."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from qmodel.agent.prospects import best, prospects, search, tries
+from qmodel.agent.steering import places_of, point_of
+from qmodel.arrays import Floats, Ints
+from qmodel.systems.fine import Flow, Table, learn_fine
+from qmodel.trace.trace import Trace
+from qmodel.worlds.world import Snapshot, World
+
+_LEAST_ROWS = 6000
+"""Before this, a lull in what is new may be bad luck."""
+_BOXES = 20_000
+"""Visits are counted on a grid of about so many boxes."""
+_HORIZON, _WIDTH = 100, 48
+_ASTRAY = 0.15
+
+Choices = Iterator[str]
+
+
+class Roamer:
+    """Heads for what it has tried least. `now` is the last snapshot, which its caller keeps."""
+
+    def __init__(
+        self, world: World, recorded: Callable[[], Trace], random: np.random.Generator
+    ) -> None:
+        self.world, self.recorded, self.random = world, recorded, random
+        self.now = Snapshot(0, {})
+
+    def choices(self) -> Choices:
+        """An action for each step, until a third of the trace has shown next to nothing new."""
+        for action in self.world.actions:
+            yield action
+        while True:
+            trace = self.recorded()
+            fine = learn_fine(trace)
+            if isinstance(fine, Table):
+                novelty, rows = _novelty(trace, fine), max(20, len(trace) // 100)
+                round_ = self._through_table(fine)
+            elif isinstance(fine, Flow):
+                novelty, rows = _novelty(trace, fine), max(200, len(trace) // 4)
+                round_ = self._through_flow(fine, trace)
+            else:
+                novelty, rows, round_ = 1.0, len(trace), self._at_random(len(trace))
+            if len(trace) > _LEAST_ROWS and novelty < (0.002 if isinstance(fine, Table) else 0.05):
+                return
+            for _, action in zip(range(rows), round_, strict=False):
+                yield action
+
+    def _at_random(self, steps: int) -> Choices:
+        """Each action is held for a while, since a quick jumble of them goes nowhere."""
+        action, fickle = self.world.actions[0], self.random.uniform(0.1, 1)
+        for step in range(steps):
+            if not step or self.random.random() < fickle:
+                action = self.world.actions[self.random.integers(len(self.world.actions))]
+            yield action
+
+    def _through_table(self, table: Table) -> Choices:
+        places, moves = places_of(table), np.array(table.moves)
+        tried = tries(moves, len(table.points), len(table.actions))
+        prize = (1 + 3 * tried) ** -0.5
+        prize[table.ends] = 0
+        ahead = prospects(moves, prize, 0.97)
+        while True:
+            point = tuple(point_of(self.now, table.variables))
+            if (place := places.setdefault(point, len(tried))) == len(tried):
+                tried, ahead = (np.pad(part, ((0, 1), (0, 0))) for part in (tried, ahead))
+            action = best(np.maximum((1 + 3 * tried[place]) ** -0.5, ahead[place]), self.random)
+            tried[place, action] += 1
+            ahead[place, action] *= 0.97  # Its prize may be gone by now: do not circle for it.
+            yield table.actions[action]
+
+    def _through_flow(self, flow: Flow, trace: Trace) -> Choices:
+        visits = np.bincount(_boxes(_points(trace, flow)), minlength=_BOXES)
+
+        def worth(points: Floats) -> Floats:
+            return np.asarray((1 + visits[_boxes(points)]) ** -0.5)
+
+        def here() -> Floats:
+            return np.nan_to_num(flow.scaled(point_of(self.now, flow.variables)))
+
+        while True:
+            route = search(flow, here(), worth, _HORIZON, _WIDTH, self.random)
+            for action, expected in zip(route.actions, route.points, strict=True):
+                yield flow.actions[action]
+                point = here()
+                visits[_boxes(point[None])] += 1
+                if np.abs(point - expected).max() > _ASTRAY:
+                    break
+            visits[_boxes(route.points[-1][None])] += 1  # Even if it was not reached.
+            if self.now.time:
+                yield from self._at_random(int(self.random.integers(1, 8)))
+
+
+def _points(trace: Trace, flow: Flow) -> Floats:
+    values = np.column_stack([trace.variables[name] for name in flow.variables])
+    return np.nan_to_num(flow.scaled(values))
+
+
+def _boxes(points: Floats) -> Ints:
+    size = points.shape[1]
+    side = int(np.clip(_BOXES ** (1 / size) - 2, 2, 30))
+    box = np.clip(np.floor((points + 1) / 2.0001 * side), -1, side).astype(int) + 1
+    return np.asarray(box @ (side + 2) ** np.arange(size) % _BOXES)
+
+
+def _novelty(trace: Trace, fine: Table | Flow) -> float:
+    """The share of the boxes, or of the table's moves, that only the trace's last third shows."""
+    early = trace.rows(0, 2 * len(trace) // 3)
+    if isinstance(fine, Flow):
+        return 1 - len(set(_boxes(_points(early, fine)))) / len(set(_boxes(_points(trace, fine))))
+    before = learn_fine(early) if len(trace) > _LEAST_ROWS else None
+    return 1 - len(before.moves) / len(fine.moves) if isinstance(before, Table) else 1.0
