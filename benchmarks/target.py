@@ -19,6 +19,7 @@ ROWS, COLUMNS = 100_000, 10
 # The share of each variable's range that passes, whether from an end, and the labels flipped.
 CASES = {
     "one-sided": (0.42, True, 0.0),
+    "one-sided, 10% label noise": (0.42, True, 0.1),
     "two-sided, 10% label noise": (0.45, False, 0.1),
     "small box, 25% label noise": (0.2, False, 0.25),
 }
@@ -54,9 +55,10 @@ def compare(path: Path, planted: float) -> list[str]:
     rules = json.loads(ours.output)["rules"]
     found = [r["support"] / ROWS * (r["probability"] - r["base_rate"]) for r in rules]
     cells = [f"{ours.seconds:.2f}", f"{ours.megabytes:.0f}", f"{max([0, *found]) / planted:.1%}"]
-    peer = run_capped([PEER_PYTHON, "-c", PEER, path], seconds=180, gigabytes=12)
+    peer = run_capped([PEER_PYTHON, "-c", PEER, path], seconds=180)
     if peer.failure:
-        return [*cells, peer.failure, "", "", "", ""]
+        failure = "out of memory" if "MemoryError" in peer.failure else peer.failure
+        return [*cells, failure, "", "", "", ""]
     seconds, cpu_seconds, best, thresholds = json.loads(peer.output.splitlines()[-1])
     assert thresholds == 180
     theirs = [f"{seconds:.1f}", f"{peer.megabytes:.0f}", f"{best / planted:.1%}"]
