@@ -1,17 +1,15 @@
 """The learner's graph, kept as an image for the panel to show."""
 
-import struct
 from typing import Any
 
 import bpy
 import numpy as np
 
 from qmodel.errors import QModelError
+from qmodel.worlds import wire
 
 NAME = "qmodel graph"
-MAX_PIXELS = 16_000_000
 THUMBNAIL = 512
-_PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
 
 def image() -> Any:
@@ -19,11 +17,8 @@ def image() -> Any:
 
 
 def replace(png: bytes) -> None:
-    if not png.startswith(_PNG) or len(png) < len(_PNG) + 8:
-        raise QModelError("The graph must be a PNG.")
-    width, height = struct.unpack_from(">II", png, len(_PNG))
-    if width * height > MAX_PIXELS:
-        raise QModelError(f"The graph may have {MAX_PIXELS:,} pixels at most.")
+    if wire.pixels(png) > wire.MAX_PIXELS:
+        raise QModelError(f"The graph may have {wire.MAX_PIXELS:,} pixels at most.")
     whole = image() or bpy.data.images.new(NAME, 1, 1)
     whole.pack(data=png, data_len=len(png))
     whole.source = "FILE"

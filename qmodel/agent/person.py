@@ -59,7 +59,8 @@ def demonstrate(
 
 def _sendable(graph: bytes | None) -> bytes | None:
     """A graph too large for the wire is no reason to end a lesson: the panel keeps the last."""
-    return graph if graph and len(graph) < wire.MAX_MESSAGE // 2 else None
+    fits = graph and len(graph) < wire.MAX_MESSAGE // 2 and wire.pixels(graph) <= wire.MAX_PIXELS
+    return graph if fits else None
 
 
 class _Transcript:

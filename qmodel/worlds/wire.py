@@ -6,6 +6,7 @@ The add-on bundles this file, so it uses only the standard library and pyzmq.
 import base64
 import json
 import math
+import struct
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, TypeVar, cast
@@ -20,6 +21,8 @@ MAX_MESSAGE = 4 << 20
 """Bytes in one message, either way."""
 MAX_WINDOW = 100_000
 """Rows that a Sense may ask the add-on to remember."""
+MAX_PIXELS = 16_000_000
+"""In a graph for the panel."""
 LOOPBACK = "tcp://127.0.0.1:*"
 """Any free port that only this machine can reach."""
 
@@ -66,6 +69,13 @@ def other_protocol(client: object, server: object) -> str:
         f"qmodel speaks protocol {client!r:.20} and the add-on protocol {server!r:.20}. "
         "Install the add-on that `qmodel addon` builds."
     )
+
+
+def pixels(png: bytes) -> int:
+    """How many its header declares, which a few bytes can make more than memory holds."""
+    if not png.startswith(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR") or len(png) < 24:
+        raise QModelError("The graph must be a PNG.")
+    return int(math.prod(struct.unpack_from(">II", png, 16)))
 
 
 def pack_picture(picture: bytes) -> str:

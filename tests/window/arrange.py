@@ -1,6 +1,7 @@
 """Run inside Blender: shows qmodel's tab, and says what the add-on is doing."""
 
 import importlib
+import itertools
 
 import bpy
 from mathutils import Vector
@@ -17,9 +18,11 @@ view = area.spaces.active.region_3d
 view.view_location, view.view_distance = tap.location + Vector((0.13, 0.1, -0.15)), 1.2
 view.view_rotation = Vector((0.45, -1, 0.8)).to_track_quat("Z", "Y")
 sidebar = next(region for region in area.regions if region.type == "UI")
+ticks = itertools.count()
 
 
 def report():
+    print(next(ticks), end=" ")
     if sidebar.active_panel_category != "qmodel":
         sidebar.active_panel_category = "qmodel"
         area.tag_redraw()

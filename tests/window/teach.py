@@ -28,10 +28,13 @@ BUTTONS = {
 BUILD = "import sys; sys.path.append('.'); from scenarios.sink.scene import *; kit.save(build)"
 
 
-def click(button):
-    x, y = map(str, BUTTONS[button])
-    moves = ["mousemove", x, y, "sleep", "0.5", "mousemove_relative", "1", "0", "sleep", "0.5"]
-    subprocess.run(["xdotool", *moves, "click", "1"], check=True)
+def click(window, button):
+    """A button wakes only once a slow window has seen the pointer arrive, and stir."""
+    x, y = BUTTONS[button]
+    for event in (f"mousemove {x} {y}", f"mousemove {x + 1} {y}", "click 1"):
+        subprocess.run(["xdotool", *event.split()], check=True)
+        said = window.tail[-1]
+        until("Blender's next turns", lambda said=said: said not in window.tail[-2:])
 
 
 def until(what, happened):
@@ -57,28 +60,28 @@ def rows(folder):
 
 def teach(window, home, shots):
     window.expect("idle", 60)
-    click("eye of tap.on")
+    click(window, "eye of tap.on")
     says(window, "hiding on")
     photograph(shots / "1-idle.png")
-    click("eye of tap.on")
+    click(window, "eye of tap.on")
     says(window, "hiding None")
-    click("start")
+    click(window, "start")
     address = window.expect(r"serving (\S+)", 30)[1]
     photograph(shots / "2-serving.png")
     with subprocess.Popen([*QMODEL, "run", address, "-o", home / "taught"]) as learner:
         try:
             says(window, "tap.on 0")
             for on in (1, 0, 1, 0, 1):
-                time.sleep(1)
-                click("push")
+                click(window, "push")
                 says(window, f"tap.on {on}")
             says(window, "a graph")
+            time.sleep(5)  # The sink fills, and the graph grows.
             photograph(shots / "3-teaching.png")
-            click("start over")
+            click(window, "start over")
             says(window, "tap.on 0")
-            click("push")
+            click(window, "push")
             says(window, "tap.on 1")
-            click("finish")
+            click(window, "finish")
             assert learner.wait(120) == 0
         finally:
             learner.kill()
@@ -106,7 +109,7 @@ def main(root, shots):
                 teach(window, home, shots)
             except Exception:
                 ImageGrab.grab().save(shots / "failed.png")
-                print(*dict.fromkeys(window.tail), sep="\n")
+                print(*window.tail[-20:], sep="\n")
                 raise
         taught = rows(home / "taught")
         assert [row["action"] for row in taught if row["action"]] == ["push tap"] * 6
