@@ -1,14 +1,16 @@
 """A live step in Blender against a bare `frame_set`, and the cost of a step late in a long run.
 
 Both sides play the same seeded frames several times, and each frame counts at its quickest, so
-other work on the machine does not tilt the ratio.
+other work on the machine does not tilt the ratio. That also leaves out the provisional model's rare
+rebuilds. A live step is vision, ZeroMQ, recording and the provisional model.
 """
 
 import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import cycle
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import bpy
 import numpy as np
@@ -16,11 +18,12 @@ import numpy as np
 from benchmarks.measure import table
 from blender_addon.headless import open_scene
 from blender_addon.stage import Stage
+from qmodel.agent.teacher import Script, teach
 from qmodel.bundled import bundled
-from qmodel.perception.space import Interval
-from qmodel.perception.triples import Sense
+from qmodel.systems.provisional import Provisional
+from qmodel.trace.record import Recorder
 from qmodel.worlds.blender import BlenderWorld
-from qmodel.worlds.world import World
+from qmodel.worlds.world import Snapshot
 
 FILLING, FRAMES, REPEATS = 110, 60, 9
 PAUSE = 25
@@ -29,12 +32,6 @@ CHORES = (
     "move plate to sink, push button, move ball to air, drop ball, push button, push door, "
     "move plate to counter, push sauce, push dial, push door"
 )
-SENSES = {
-    "tap.on": Sense((Interval.point(0), Interval.point(1))),
-    "water.count": Sense(
-        (Interval(high=1), Interval(1, 55, True), Interval(55, low_closed=True)), 5, 1, 2, 1
-    ),
-}
 
 
 def scene(name: str) -> Path:
@@ -49,7 +46,25 @@ def seconds(work: Callable[[], object], *others: int) -> tuple[float, float]:
     return time.perf_counter() - start, sum(map(time.clock_gettime, clocks)) - cpu
 
 
-def fill(world: World, overflowing: bool) -> None:
+class Live:
+    """A world whose every snapshot is recorded and learned from, as in `qmodel run`."""
+
+    def __init__(self, world: BlenderWorld, recorder: Recorder) -> None:
+        self.world, self.recorder, self.provisional = world, recorder, Provisional(recorder.trace)
+
+    def reset(self, seed: int) -> None:
+        self.see(self.world.reset(seed))
+
+    def step(self, actions: Sequence[str] = ()) -> None:
+        self.see(self.world.step(actions))
+
+    def see(self, row: Snapshot) -> None:
+        self.recorder.append(row.time, not row.time, row.values, row.actions, row.truth)
+        if self.provisional.see(row.values, row.triples, row.actions, not row.time):
+            self.world.watch(self.provisional.senses)
+
+
+def fill(world: Stage | Live, overflowing: bool) -> None:
     world.reset(0)
     for frame in range(FILLING):
         world.step(["push tap"] if frame == 0 or (frame == 90 and not overflowing) else [])
@@ -66,13 +81,13 @@ def bare_frames(stage: Stage) -> list[tuple[float, float]]:
     return times
 
 
-def full_sink(stage: Stage, world: BlenderWorld, overflowing: bool) -> list[list[str]]:
+def full_sink(stage: Stage, run: Live, overflowing: bool) -> list[list[str]]:
     bare, live = [], []
     for _ in range(REPEATS):
         fill(stage, overflowing)
         bare.append(bare_frames(stage))
-        fill(world, overflowing)
-        live.append([seconds(world.step, world.pid) for _ in range(FRAMES)])
+        fill(run, overflowing)
+        live.append([seconds(run.step, run.world.pid) for _ in range(FRAMES)])
     bare_ms, live_ms = (np.min(times, axis=0).mean(axis=0) * 1000 for times in (bare, live))
     name = "overflowing" if overflowing else "standing"
     return [
@@ -100,9 +115,13 @@ def long_run(name: str, actions: list[str], steps: int) -> list[str]:
 def main() -> None:
     open_scene(scene("sink"))
     stage = Stage(bpy.context.scene)
-    with BlenderWorld(scene("sink")) as world:
-        world.watch(SENSES)
-        rows = full_sink(stage, world, False) + full_sink(stage, world, True)
+    with BlenderWorld(scene("sink")) as world, TemporaryDirectory() as folder:
+        run = Live(world, Recorder(folder))
+        for row in teach(world, Script.read(scene("sink").with_name("teacher.txt"))):
+            run.see(row)  # So that there is a whole model to keep up.
+        rows = full_sink(stage, run, False) + full_sink(stage, run, True)
+        run.recorder.close()
+    print("Perceived in Blender:", ", ".join(run.provisional.senses), end="\n\n")
     print(
         table(["full sink", "clock", "frame_set, ms", "live step, ms", "ratio"], rows), end="\n\n"
     )
