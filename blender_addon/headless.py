@@ -40,6 +40,8 @@ def open_scene(scene: Path) -> None:
             bpy.ops.wm.open_mainfile(filepath=str(scene), load_ui=False, use_scripts=False)
         except RuntimeError as error:
             raise QModelError(f"Blender cannot open {scene}. {error}") from None
+        if bpy.context.mode != "OBJECT":  # A mesh saved while being edited would look empty.
+            bpy.ops.object.mode_set(mode="OBJECT")
         return
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     script = runpy.run_path(str(scene))

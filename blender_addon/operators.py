@@ -119,6 +119,7 @@ class Finish(Button, bpy.types.Operator):  # type: ignore[misc]
     """End the run, so that qmodel writes its model, and put the scene back as it was"""
 
     bl_idname, bl_label = "qmodel.finish", "Finish"
+    bl_options = {"UNDO"}  # Or undoing the next edit would lead back into the run.
 
     @classmethod
     def poll(cls, context: Any) -> bool:

@@ -135,6 +135,8 @@ def poll() -> float | None:
             for area in window.screen.areas:
                 if area.type in ("VIEW_3D", "IMAGE_EDITOR"):
                     area.tag_redraw()
+    if running and not current.running and bpy.ops.ed.undo_push.poll():
+        bpy.ops.ed.undo_push(message="qmodel")  # As Finish does.
     return 0.002 if current.running else 0.05
 
 

@@ -26,13 +26,15 @@ SCENE = "import bpy\ndef build():\n" + "".join(
 """
     for name, location, scale, kind in CUBES
 )
-# Each way in which a file can carry code would leave a mark beside it.
+# Each way in which a file can carry code would leave a mark beside it. It is saved in mid-edit.
 SCRIPTS = """
     script = bpy.data.texts.new("greedy.py")
     script.write("open({mark!r}, 'w')")
     script.use_module = True
     bpy.ops.object.empty_add()
     bpy.context.object.driver_add("location", 0).driver.expression = "open({mark!r}, 'w') and 0"
+    bpy.context.view_layer.objects.active = bpy.data.objects["crate"]
+    bpy.ops.object.mode_set(mode="EDIT")
 """
 
 
