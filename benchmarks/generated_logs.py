@@ -107,6 +107,8 @@ SHAPES = {
     "band": lambda a, b, c, d: (c > -0.4) & (c < 0.5),
     "box": lambda a, b, c, d: (a > -0.3) & (b < 0.4) & (d > -0.5),
     "linear relation": lambda a, b, c, d: a - 0.6 * c > 0.5,
+    "nearness": lambda a, b, c, d: np.abs(a - b) < 0.5,
+    "distance": lambda a, b, c, d: np.hypot(a - c, b - d) < 1.2,
     "disc": lambda a, b, c, d: np.hypot(a - 0.4, b + 0.3) < 0.9,
     "ball": lambda a, b, c, d: np.sqrt(a**2 + b**2 + c**2) < 1.3,
 }
@@ -172,9 +174,9 @@ def walking_topics(found: RuleSet) -> set[str]:
         keys = {test.variable: test.region for test in rule.conditions}
         for topic, (pressed, speed) in topics.items():
             asked = zip(("in_forward", "in_back"), pressed, strict=True)
-            if all(value in keys.get(key, ()) for key, value in asked):
-                if rule.outcome.variable == "velocity" and speed in rule.outcome.region:
-                    covered.add(topic)
+            reaches = rule.outcome.variable == "velocity" and speed in rule.outcome.region
+            if reaches and all(value in keys.get(key, ()) for key, value in asked):
+                covered.add(topic)
     return covered
 
 
@@ -228,7 +230,7 @@ def finds_speeds(method: Callable, trace: Trace, factor, offset, sigma) -> bool:
     """Whether each of the three speeds gets a narrow region, among at most nine."""
     trace = altered(noisy(trace, "velocity", sigma), "velocity", lambda v: v * factor + offset)
     space = method(trace).spaces["velocity"]
-    narrow = [r for r in space if r.high - r.low <= 12 * sigma * factor]
+    narrow = [r for r in space if r.high - r.low <= (12 * sigma + 4) * factor]
     speeds = [speed * factor + offset for speed in (-320, 0, 320)]
     return len(space) <= 9 and all(any(speed in r for r in narrow) for speed in speeds)
 

@@ -4,19 +4,14 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from qmodel.arrays import Bools, Floats, Ints, changes, runs
+from qmodel.arrays import Bools, Floats, changes, runs
 from qmodel.perception.space import Categories, Interval, Space
+from qmodel.regions.histogram import BINS, SHARE, Histogram
 from qmodel.regions.naming import band, cover, point
-from qmodel.regions.noise import FEW, HALF, SAMPLE, noise, quantum, spaced, spread
+from qmodel.regions.noise import FEW, HALF, SAMPLE, spaced, spread
 from qmodel.trace.trace import Trace
 
-BINS = 200
-CONTRAST = 4
-"""How much fuller than its surroundings a bin must be."""
-SHARE = 0.02
-"""The least share of the rows at a landmark; a quarter of it at a limit."""
 MOST_CODES = 64
 
 
@@ -43,7 +38,7 @@ def codes(values: Floats) -> Floats | None:
     if len(np.unique(spread(values))) > MOST_CODES:
         return None
     visited = values[changes(values) & np.isfinite(values)]
-    levels = np.unique(visited)
+    levels: Floats = np.unique(visited)
     if len(levels) <= FEW:
         return levels
     if len(levels) > MOST_CODES or len(visited) < 3 * len(levels):
@@ -67,37 +62,17 @@ class _Peak:
     limit: bool
 
 
-class _Occupancy:
-    """A variable's histogram, and the peaks in it."""
+class _Occupancy(Histogram):
+    """Tells the peaks where the variable stays from those where it passes."""
 
     def __init__(self, values: Floats, first: Bools) -> None:
-        self.values, self.first = values, first
-        self.sigma, self.quantum = noise(values, first), quantum(values)
-        self.low, self.high = _extent(values, max(self.sigma, self.quantum))
-        self.range = self.high - self.low
-        self.widest = max(0.151 * self.range, 10 * self.sigma, 7.1 * self.quantum)
-        self.smoothing = min(9, max(1, int((60 * self.sigma / self.range) ** 2)))
-        self.smooth = _mean(values - self.low, self.smoothing)
-        self.bin = max(self.range / BINS, self.sigma / self.smoothing**0.5 / 2)
-        if self.quantum > self.bin / 4:  # Else some bins would hold one more level than others.
-            self.bin = math.ceil(self.bin / self.quantum - 1e-3) * self.quantum
-        self.counted = self.bin <= 1.5 * self.quantum
-        self.blur = self.sigma / self.smoothing**0.5 / self.bin
-        self.size = int(self.range / self.bin + HALF) + 1
-        places = np.floor(self.smooth / self.bin + HALF)
-        self.places: Ints = np.clip(places, -1, self.size).astype(np.int16)
-        self.counts = np.bincount(self.places + 1, minlength=self.size + 2)[1:-1]
-        reach = max(12, self.size // 4)
-        padded = np.pad(self.counts.astype(float), reach, constant_values=np.inf)
-        around = np.sort(sliding_window_view(padded, 2 * reach + 1))
-        rank = (0.35 * np.isfinite(around).sum(1)).astype(int)
-        self.background = around[np.arange(self.size), rank]
+        super().__init__(values, first)
         self.moved = changes(values)
         # A sample-and-hold signal stands still for this long without resting.
         self.hold = float(np.median(runs(self.moved)[1]))
 
     def landmarks(self) -> list[Interval]:
-        peaks = [peak for stretch in self._stretches() if (peak := self._peak(*stretch))]
+        peaks = [peak for stretch in self.stretches() if (peak := self._peak(*stretch))]
         stops = [0 if peak.limit else min(peak.stays, 3) for peak in peaks]
         found = [
             peak.region
@@ -107,43 +82,6 @@ class _Occupancy:
         if len(found) == 1 and self.range < 9 * self.sigma:
             return []  # Noise about one level.
         return _apart(found)
-
-    def _stretches(self) -> list[tuple[int, int]]:
-        """The first and last bin of each peak. Peaks that all but touch are one."""
-        least = np.maximum(CONTRAST * self.background + 2, 0.6 * len(self.values) / BINS)
-        # A peak reaches two bins further, over those half as full as it takes to begin one.
-        peaked = self.counts > least
-        for _ in range(2):
-            beside = np.append(peaked[1:], False) | np.append(False, peaked[:-1])
-            peaked |= beside & (self.counts > least / 2)
-        full = np.flatnonzero(peaked)
-        gap = max(2, 1.2 * self.sigma / self.bin) if self.size > 20 else 1
-        groups = np.split(full, np.flatnonzero(np.diff(full) > gap) + 1)
-        groups = [part for group in groups if len(group) for part in self._parted(group)]
-        least_rows = SHARE / 4 * len(self.values)
-        stretches = [(g[0], g[-1]) for g in groups if self.counts[g].sum() >= least_rows]
-        sizes = [self.counts[start : stop + 1].sum() for start, stop in stretches]
-
-        def stands_out(start: int, stop: int) -> bool:
-            size, rest = self.counts[start : stop + 1].sum(), self.counts.copy()
-            for (first, last), other in zip(stretches, sizes, strict=True):
-                rest[first : last + 1] *= other < 0.4 * size
-            # Beside the turning point of a swing, three times the width holds as many rows.
-            width = stop - start + 1
-            reach = min(int(max(3 * (width - 4 * self.blur), width)), self.size // 8 + 1)
-            flanks = rest[max(start - reach, 0) : start], rest[stop + 1 : stop + reach + 1]
-            return bool(size > 1.5 * max(flank.sum() for flank in flanks))
-
-        return [stretch for stretch in stretches if stands_out(*stretch)]
-
-    def _parted(self, bins: Ints) -> list[Ints]:
-        """A stretch that is too wide for one band, parted at its deep valleys."""
-        if (bins[-1] - bins[0] + 1) * self.bin <= self.widest:
-            return [bins]
-        counts = self.counts[bins]
-        walls = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-        bins = bins[counts > walls / 5]
-        return np.split(bins, np.flatnonzero(np.diff(bins) > 2) + 1)
 
     def _peak(self, start: int, stop: int) -> _Peak | None:
         inside = (self.places >= start) & (self.places <= stop)
@@ -183,7 +121,8 @@ class _Occupancy:
         if not (self.sigma and here.any()):
             return False
         step, stray = (np.abs(self.values[rows + lag] - self.values[rows]) for lag in (1, 16))
-        remembers = step[here].mean() < 0.81 * self.values[rows[here]].std()
+        levels = self.values[rows[here]]
+        remembers = np.median(step[here]) < 0.81 * np.median(np.abs(levels - np.median(levels)))
         usual = max(2.1 * step[here].mean(), 0.61 * np.quantile(stray, 0.6))
         return bool(remembers and np.quantile(stray[here], 0.6) > usual)
 
@@ -196,8 +135,9 @@ class _Occupancy:
         begins_inside, lengths = runs(changes(inside) | self.first)
         long = inside[begins_inside] & (lengths >= max(4, 5.1 * self.hold))
         # A slow crossing moves half the peak's width between its first quarter and its last.
-        early, late = (self.places[begins_inside + lengths * n // 4] for n in (1, 3))
-        long &= np.abs(late - early) <= max(0.35 * (stop - start + 1), 4 * self.blur, self.counted)
+        early, late = (self.smooth[begins_inside + lengths * n // 4] / self.bin for n in (1, 3))
+        still = max(0.351 * (stop - start + 1), 4 * self.blur, 1.01 * self.counted)
+        long &= np.abs(late - early) <= still
         visit = np.searchsorted(begins, begins_inside[long], "right")
         rows = np.bincount(visit, lengths[long])
         stayed = rows[rows > 3 * passing / max(visits, 1)]
@@ -210,6 +150,8 @@ class _Occupancy:
         low, centre, high = np.quantile(held, [0.002, 0.5, 0.998], method="nearest")
         if self.sigma:
             low, high = np.quantile(held, [0.05, 0.95]) + np.array([-1.5, 1.5]) * self.sigma
+        elif not self.counted:  # A level that is approached is never quite reached.
+            low, high = low - 0.03 * (high - low), high + 0.03 * (high - low)
         # Beyond a limit there is only more noise.
         room = 2 * self.sigma + self.bin * (1 + self.size // 50 * self.counted)
         if low - room <= self.low:
@@ -230,21 +172,9 @@ class _Occupancy:
         return float(side * (inner + self.quantum / 2))
 
 
-def _extent(values: Floats, grain: float) -> tuple[float, float]:
-    """The lowest and the highest value, but for outliers and for spikes that dwarf the rest."""
-    moments = spaced(len(values) - 6) + np.arange(7)[:, None]
-    (low, high), (floor, ceiling) = (
-        np.quantile(sample, [0.001, 0.999], method="nearest")
-        for sample in (spread(values), np.sort(values[moments], 0)[3])
-    )
-    if 9.1 * grain < ceiling - floor < (high - low) / 4.1:
-        return floor, ceiling
-    return (low, high) if low < high else (values.min(), values.max())
-
-
 def _is_landmark(peak: _Peak, other_stops: int) -> bool:
     """Whether the variable stayed here more often than stopping anywhere would explain."""
-    if peak.share >= (0.1 if peak.limit and (peak.stays > 1 or not other_stops) else 0.3):
+    if peak.share >= (0.1 if peak.limit and (peak.stays > 1 or other_stops < 3) else 0.3):
         return True
     if not peak.limit and peak.share < 1.3 * peak.width:
         return False
@@ -272,11 +202,3 @@ def _apart(regions: list[Interval]) -> list[Interval]:
             regions[place - 1] = replace(below, high=middle, high_closed=owned)
             regions[place] = replace(above, low=middle, low_closed=not owned)
     return regions
-
-
-def _mean(values: Floats, rows: int) -> Floats:
-    """The centred running mean."""
-    if rows == 1:
-        return values
-    padded = np.pad(values, (rows // 2, (rows - 1) // 2), "edge")
-    return np.convolve(padded, np.full(rows, 1 / rows), "valid")

@@ -13,7 +13,7 @@ def number(value: float, precision: float = 0.0) -> str:
     if abs(value) <= precision:
         return "0"
     texts = (f"{float(f'{value:.{digits}g}'):.15g}" for digits in range(1, 16))
-    precision = max(precision, 1e-9 * abs(value))
+    precision = max(precision, 1e-14 * abs(value)) if precision else 1e-9 * abs(value)
     return next(text for text in texts if abs(float(text) - value) <= precision)
 
 

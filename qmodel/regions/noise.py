@@ -26,7 +26,7 @@ def spaced(rows: int, most: int = SAMPLE) -> Ints:
 def spread(values: Floats) -> Floats:
     """A sample of the known values."""
     values = values[spaced(len(values))]
-    return values[np.isfinite(values)].astype(float)
+    return np.asarray(values[np.isfinite(values)], float)
 
 
 def quantum(values: Floats) -> float:

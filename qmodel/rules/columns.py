@@ -182,7 +182,7 @@ def overlap(a: Region, b: Region) -> Region | None:
     return both if (both.low, not both.low_closed) < (both.high, both.high_closed) else None
 
 
-def standard(series: Sequence[Floats]) -> Floats:
+def standard(series: Sequence[Floats | Bools]) -> Floats:
     """Rows whose dot products are correlations. A missing value counts as the mean."""
     table = np.array(series, float)
     known = np.isfinite(table)

@@ -49,7 +49,7 @@ def explain(trace: Trace, column: Column, menus: list[Menu], bar: float) -> list
     near, two_sided = menus[0].columns, len(goals) == 2
     for rare in sorted(goals, key=lambda goal: np.count_nonzero(goal.holds))[: 2 - two_sided]:
         drafts = [f.draft for f in findings if f.draft.outcome is rare or two_sided]
-        if drafts and (made := boundary(rare, drafts, near, bar)):
+        if made := boundary(rare, drafts, near, bar):
             menus = [Menu([*(c for c in near if not c.family & made.family), made]), *menus[1:]]
             return [f for menu in menus for goal in goals for f in _ways(menu, goal, bar)]
     return findings

@@ -39,7 +39,7 @@ class Menu:
         """The tests that hold only for a moment at a time."""
         found = []
         for column in self.columns:
-            stayed = np.zeros(len(column.space) + 1)
+            stayed = np.zeros(len(column.space) + 1, int)
             if column.discrete:
                 bins = column.bins
                 stayed = np.bincount(bins[1:][bins[1:] == bins[:-1]], minlength=len(stayed))

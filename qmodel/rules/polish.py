@@ -104,7 +104,8 @@ def _move_cut(draft: Draft, place: int, low: bool, among: Bools, final: bool) ->
     if not len(cuts):
         return draft
     if not final:
-        below, cuts = (every[:: 1 + len(cuts) // 400] for every in (below, cuts))
+        stride = 1 + len(cuts) // 400
+        below, cuts = below[::stride], cuts[::stride]
     met = (outcome.waits[rows, None] < np.append(deadlines, np.nan)) * weights[:, None]
     met[:, -1] = weights
     sums = np.cumsum(met, 0)

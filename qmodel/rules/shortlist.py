@@ -1,5 +1,6 @@
 """From all findings to one short page, and the cuts that it calls for."""
 
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import replace
 
@@ -50,7 +51,8 @@ class Shortlist:
             slack = 4 * finding.draft.outcome.trace.step
             late = (finding.draft.deadline + slack) / (soonest.get(test, np.inf) + slack)
             repeats *= 0.4 if finding.soft else 1
-            return finding.worth * repeats / max(late, 1) ** 0.3 * (1.0 if finding.causal else 0.6)
+            repeats *= 1 if finding.causal else 0.6
+            return float(finding.worth * repeats / max(late, 1) ** 0.3)
 
         while waiting and len(self.findings) < most:
             waiting.remove(best := max(waiting, key=priority))
@@ -80,7 +82,7 @@ class Shortlist:
                 known = sorted(made | (column.edges - {-np.inf, np.inf}))
                 if cut in made or not known:
                     continue
-                beside = np.searchsorted(known, cut)
+                beside = bisect_left(known, cut)
                 options = [
                     _moved(draft, place, cut, to) for to in known[max(beside - 1, 0) : beside + 1]
                 ]
@@ -175,12 +177,20 @@ def _meet(a: Test, b: Test) -> bool:
     return a.column is b.column and overlap(a.region, b.region) is not None
 
 
+def _is_joint(draft: Draft) -> bool:
+    """Whether a test ties several of the log's columns together."""
+    return any(len(test.column.family) > 1 for test in draft.tests)
+
+
 def _repeats(new: Finding, old: Finding) -> bool:
     """Whether a finding tells again what an earlier one told, in other words or backwards."""
     a, b = new.draft, old.draft
     if _meet(a.outcome.test, b.outcome.test):
         if _implies(old, new):
             return True
+        ends = a.outcome.test.region in a.outcome.test.column.landmarks
+        if ends and a.outcome.test != b.outcome.test and new.probability >= RELIABLE:
+            return False  # Where the variable ends up is news beside the way that it went.
         both = np.count_nonzero(a.rows & b.rows)
         if both > 0.7 * np.count_nonzero(a.rows | b.rows):
             return True
@@ -192,7 +202,7 @@ def _repeats(new: Finding, old: Finding) -> bool:
     )
     if not turned or a.outcome.test.column.family & b.outcome.test.column.family:
         return False
-    if new.causal and a.deadline and new.probability >= RELIABLE:
+    if new.causal and a.deadline and new.probability >= RELIABLE and not _is_joint(b):
         return False  # Feedback.
     if new.soft or len(a.tests) > 1 or any(t.column.synthesised for t in (*a.tests, *b.tests)):
         return True

@@ -6,7 +6,6 @@ import keyword
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import reduce
 
 import numpy as np
 
@@ -146,7 +145,7 @@ def _value(trace: Trace, node: ast.AST) -> Floats:
         case ast.Call(ast.Name("abs"), [part], []):
             return np.abs(_value(trace, part))
         case ast.Call(ast.Name("length"), [_, *_] as parts, []):
-            return np.sqrt(reduce(np.add, (_value(trace, part) ** 2 for part in parts)))
+            return np.asarray(np.sqrt(sum(_value(trace, part) ** 2 for part in parts)))
         case ast.Call(ast.Name("rate"), [part], []):
             return rate(trace, _value(trace, part))
         case ast.Call(ast.Name("rate"), [part, ast.Constant(int(rows))], []) if rows > 0:

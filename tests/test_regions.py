@@ -1,0 +1,114 @@
+"""Where a variable dwells, how noisy it is, and which columns measure anything."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks import generated_logs as logs
+from qmodel.perception.space import locate
+from qmodel.regions.dwell import codes, dwell_space
+from qmodel.regions.informative import accumulates, informative
+from qmodel.regions.naming import band, cover, number, point
+from qmodel.regions.noise import noise, quantum
+
+
+def landmarks(trace, name):
+    return [region for region in dwell_space(trace, name) if region.dwell]
+
+
+@pytest.mark.parametrize("sigma", [0, 0.3, 1, 3])
+def test_a_tank_dwells_at_its_two_limits(sigma):
+    assert logs.pins(landmarks(logs.tank(1, noise=sigma), "level"), [0, 100])
+
+
+@pytest.mark.parametrize("sigma", [0, 0.5, 2])
+def test_a_machine_dwells_at_each_setpoint(sigma):
+    assert logs.pins(landmarks(logs.machine(0, noise=sigma), "heat"), [20, 60, 75, 180])
+
+
+def test_noise_widens_a_point_into_a_band_that_holds_its_rows():
+    clean = logs.walk(3)
+    assert [region.name for region in landmarks(clean, "velocity")] == ["-320", "0", "320"]
+    rough = logs.noisy(clean, "velocity", 8)
+    for speed, region in zip([-320, 0, 320], landmarks(rough, "velocity"), strict=True):
+        rows = clean.variables["velocity"] == speed
+        assert region.holds(rough.variables["velocity"][rows]).mean() > 0.97
+
+
+def test_a_sink_has_a_trickle_and_an_overflow_and_no_level_where_it_merely_stood():
+    rng, count = np.random.default_rng(0), []
+    for level in rng.integers(10, 50, 8):
+        top = rng.integers(57, 62)
+        count += [*[0] * 100, *rng.integers(2, 5, 60), *range(4, level), *[level] * 60]
+        count += [*range(level, top), *[top] * 50, *[top + 1] * 30, *range(top, 0, -2)]
+    trickle, overflow = landmarks(logs.log(count=count), "count")
+    assert 0 in trickle and 4 in trickle and 8 not in trickle
+    assert 57 in overflow and 62 in overflow and 50 not in overflow
+
+
+def test_spikes_do_not_blur_the_levels_under_them():
+    rng = np.random.default_rng(0)
+    levels = logs.settings(rng, 6000, [0, 9.81], 20, 200)
+    spiked = np.where(rng.random(6000) < 0.02, rng.uniform(20, 2000, 6000), levels)
+    assert [region.name for region in landmarks(logs.log(a=spiked), "a")] == ["0", "9.81"]
+
+
+def test_noise_drift_and_a_swing_dwell_nowhere():
+    trace = logs.noise(2)
+    for name in ("white", "even", "slow", "quick", "smooth", "wander", "stroll"):
+        assert not landmarks(trace, name), name
+    assert not landmarks(logs.log(swing=np.sin(np.arange(5000) / 40)), "swing")
+
+
+def test_noise_is_told_from_steps_and_curves():
+    clean = logs.tank(0, noise=0)
+    assert noise(clean.variables["level"], clean.first) == 0
+    rough = logs.tank(0, noise=2)
+    assert noise(rough.variables["level"], rough.first) == pytest.approx(2, rel=0.1)
+
+
+def test_codes_leap_and_counts_do_not():
+    leaps = logs.settings(np.random.default_rng(0), 3000, np.arange(12.0), 3, 9)
+    climbs = np.abs(np.arange(3000.0) % 22 - 11)
+    assert codes(leaps).tolist() == list(range(12))
+    assert codes(climbs) is None
+    assert quantum(climbs / 4) == 0.25
+
+
+def test_ids_clocks_and_constants_measure_nothing():
+    rng, rows = np.random.default_rng(0), np.arange(500)
+    energy = np.cumsum(rng.random(500))
+    trace = logs.log(
+        id=rng.permutation(rows),
+        clock=rows * 0.02,
+        fixed=rows * 0,
+        blank=rows * np.nan,
+        energy=energy,
+        level=rng.normal(size=500),
+    )
+    assert informative(trace) == ["energy", "level"]
+    assert accumulates(energy) and not accumulates(trace.variables["level"])
+
+
+def test_regions_get_readable_names():
+    space = cover([point(0.0), band(96.8, 103.1, 99.97)], [41.99987], scale=100)
+    assert [region.name for region in space] == [
+        "below 0",
+        "0",
+        "between 0 and 42",
+        "between 42 and 100",
+        "about 100",
+        "above 100",
+    ]
+    assert number(5_000_320.0) == "5000320"
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.integers(1, 40)), min_size=1, max_size=40))
+def test_each_value_lies_in_exactly_one_region(stays):
+    values = np.repeat(*zip(*stays, strict=True))
+    space = dwell_space(logs.log(x=values), "x")
+    probes = np.array([*values, *(region.high for region in space[:-1]), -1e300, 1e300])
+    assert (sum(region.holds(probes) for region in space) == 1).all()
+    assert locate(space, np.array([np.nan])) == -1
