@@ -1,6 +1,6 @@
 """Exploring a world that takes an action at every step, with the fine model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from qmodel.agent.steering import places_of, point_of
 from qmodel.arrays import Floats, Ints
 from qmodel.systems.fine import Flow, Table, learn_fine
 from qmodel.trace.trace import Trace
-from qmodel.worlds.world import Snapshot, World
+from qmodel.worlds.world import Snapshot
 
 _LEAST_ROWS = 6000
 """Before this, a lull in what is new may be bad luck."""
@@ -22,18 +22,20 @@ Choices = Iterator[str]
 
 
 class Roamer:
-    """Heads for what it has tried least. `now` is the last snapshot, which its caller keeps."""
+    """Heads for what it has tried least, in rounds, and learns again after each."""
 
     def __init__(
-        self, world: World, recorded: Callable[[], Trace], random: np.random.Generator
+        self, actions: Sequence[str], recorded: Callable[[], Trace], random: np.random.Generator
     ) -> None:
-        self.world, self.recorded, self.random = world, recorded, random
+        self.actions, self.recorded, self.random = actions, recorded, random
         self.now = Snapshot(0, {})
 
-    def choices(self) -> Choices:
+    def see(self, snapshot: Snapshot) -> None:
+        self.now = snapshot
+
+    def steps(self) -> Iterator[tuple[str]]:
         """An action for each step, until a third of the trace has shown next to nothing new."""
-        for action in self.world.actions:
-            yield action
+        yield from ((action,) for action in self.actions)
         while True:
             trace = self.recorded()
             fine = learn_fine(trace)
@@ -48,14 +50,14 @@ class Roamer:
             if len(trace) > _LEAST_ROWS and novelty < (0.002 if isinstance(fine, Table) else 0.05):
                 return
             for _, action in zip(range(rows), round_, strict=False):
-                yield action
+                yield (action,)
 
     def _at_random(self, steps: int) -> Choices:
         """Each action is held for a while, since a quick jumble of them goes nowhere."""
-        action, fickle = self.world.actions[0], self.random.uniform(0.1, 1)
+        action, fickle = self.actions[0], self.random.uniform(0.1, 1)
         for step in range(steps):
             if not step or self.random.random() < fickle:
-                action = self.world.actions[self.random.integers(len(self.world.actions))]
+                action = self.actions[self.random.integers(len(self.actions))]
             yield action
 
     def _through_table(self, table: Table) -> Choices:
