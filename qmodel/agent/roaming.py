@@ -67,7 +67,7 @@ class Roamer:
         prize[table.ends] = 0
         ahead = prospects(moves, prize, 0.97)
         while True:
-            point = tuple(point_of(self.now, table.variables))
+            point = tuple(point_of(self.now.values, table.variables))
             if (place := places.setdefault(point, len(tried))) == len(tried):
                 tried, ahead = (np.pad(part, ((0, 1), (0, 0))) for part in (tried, ahead))
             action = best(np.maximum((1 + 3 * tried[place]) ** -0.5, ahead[place]), self.random)
@@ -82,10 +82,11 @@ class Roamer:
             return np.asarray((1 + visits[_boxes(points)]) ** -0.5)
 
         def here() -> Floats:
-            return np.nan_to_num(flow.scaled(point_of(self.now, flow.variables)))
+            return np.nan_to_num(flow.scaled(point_of(self.now.values, flow.variables)))
 
         while True:
-            route = search(flow, here(), worth, _HORIZON, _WIDTH, self.random)
+            aim = worth if self.random.random() < 0.8 else self._record(len(flow.variables))
+            route = search(flow, here(), aim, _HORIZON, _WIDTH, self.random)
             for action, expected in zip(route.actions, route.points, strict=True):
                 yield flow.actions[action]
                 point = here()
@@ -95,6 +96,11 @@ class Roamer:
             visits[_boxes(route.points[-1][None])] += 1  # Even if it was not reached.
             if self.now.time:
                 yield from self._at_random(int(self.random.integers(1, 8)))
+
+    def _record(self, variables: int) -> Callable[[Floats], Floats]:
+        """The worth of taking one variable beyond its least or its greatest value so far."""
+        variable, side = self.random.integers(variables), self.random.choice([-1, 1])
+        return lambda points: side * points[:, variable] / 1.15
 
 
 def _points(trace: Trace, flow: Flow) -> Floats:

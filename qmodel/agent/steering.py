@@ -1,6 +1,6 @@
 """Steering to a goal with the fine model, one action at a step."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from qmodel.agent.goal import OPERATORS, Comparison
 from qmodel.agent.prospects import best, prospects, search
 from qmodel.arrays import Floats
+from qmodel.perception.space import Value
 from qmodel.systems.fine import Fine, Flow, Table
-from qmodel.worlds.world import Snapshot, World
+from qmodel.systems.model import Model
 
+MOST_STEPS = 10_000
 HORIZON = 300
 """The steps that a search looks ahead."""
 _WIDTH = 300
@@ -22,17 +24,30 @@ Pilot = Callable[[Floats], int | None]
 """From the measured values to an action, or to None where no way is known."""
 
 
-def steer(world: World, fine: Fine, goal: Goal, now: Snapshot) -> Iterator[Snapshot]:
-    """Act towards the goal until the episode ends or no way is known. The caller sees it met."""
+def suits(model: Model, goal: Goal, actions: Collection[str]) -> bool:
+    """Whether the fine model is the better guide to the goal, in a world with these actions."""
+    fine = model.fine
+    if fine is None or not goal or not set(fine.actions) <= set(actions):
+        return False
+    # A machine with more states than the table has points knows of something hidden.
+    states = max((len(system.states) for system in model.systems), default=0)
+    if isinstance(fine, Table) and states > len(fine.points):
+        return False
+    return all(comparison.variable in fine.variables for comparison in goal)
+
+
+def steer(fine: Fine, goal: Goal, measure: Callable[[], Mapping[str, Value]]) -> Iterator[str]:
+    """An action for each step, from the values that `measure` then gives, while a way is known."""
     random = np.random.default_rng(0)
     pilot = _policy(fine, goal, random) if isinstance(fine, Table) else _Router(fine, goal, random)
-    while not now.ended and (action := pilot(point_of(now, fine.variables))) is not None:
-        now = world.step([fine.actions[action]])
-        yield now
+    for _ in range(MOST_STEPS):
+        if (action := pilot(point_of(measure(), fine.variables))) is None:
+            return
+        yield fine.actions[action]
 
 
-def point_of(snapshot: Snapshot, variables: list[str]) -> Floats:
-    return np.array([snapshot.values.get(name, np.nan) for name in variables], float)
+def point_of(values: Mapping[str, Value], variables: list[str]) -> Floats:
+    return np.array([values.get(name, np.nan) for name in variables], float)
 
 
 def places_of(table: Table) -> dict[tuple[float, ...], int]:
