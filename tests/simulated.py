@@ -49,7 +49,7 @@ class Basin(Simulated):
 
 
 class Scullery(Basin):
-    """A basin, a plate that gets clean in its water, and an oven that has nothing to do with them."""
+    """A basin, a plate that gets clean in its water, and an unrelated oven."""
 
     actions = (*Basin.actions, "dip plate", "lift plate", "soil plate", "push oven")
 
@@ -89,3 +89,37 @@ def log_of(snapshots):
 @cache
 def model_of(kind, rows=12_000, pause=80):
     return qmodel.learn(log_of(play(kind(), rows, pause=pause)))
+
+
+class Automaton(World):
+    """`moves` gives, for a state and an action, the chance of each next state.
+
+    A state is seen by its name up to any "/", so "hall/1" and "hall/2" look alike.
+    """
+
+    def __init__(self, moves, starts):
+        self.moves, self.starts = moves, starts
+        self.actions = sorted({action for _, action in moves})
+
+    def reset(self, seed=0):
+        self.random, self.row = random.Random(seed), 0
+        self.state = self.random.choice(self.starts)
+        return self._snapshot(())
+
+    def _advance(self, actions):
+        self.row += 1
+        for action in actions:
+            chances = self.moves.get((self.state, action), {self.state: 1})
+            self.state = self.random.choices(list(chances), list(chances.values()))[0]
+        return self._snapshot(actions)
+
+    def _snapshot(self, actions):
+        return Snapshot(float(self.row), {"place": self.state.partition("/")[0]}, actions)
+
+    def close(self):
+        pass
+
+    def learned(self, episodes, length, **options):
+        rows = [row for seed in range(episodes) for row in play(self, length, seed, pause=1)]
+        episode = [seed for seed in range(episodes) for _ in range(length + 1)]
+        return qmodel.learn(log_of(rows) | {"episode": episode}, **options)

@@ -10,6 +10,7 @@ from qmodel.agent.goal import met
 from qmodel.agent.planner import Lines
 from qmodel.agent.policy import SURE, Key, Policy, key_of
 from qmodel.agent.start import tracked
+from qmodel.agent.steering import steer, suits
 from qmodel.agent.task import Node, Option, Task
 from qmodel.errors import QModelError
 from qmodel.perception.space import Value
@@ -21,7 +22,7 @@ from qmodel.worlds.world import Snapshot, World
 TRIES = 7
 """Of an action that should be enough, from one state, before it is taken to be broken."""
 LONG_SHOT = 0.1
-"""Once something is broken, a way round it that is less likely than this is not worth trying."""
+"""Once something is broken, a way round it that is this much less likely is not worth trying."""
 MOST_NOTES = 40
 _REMEMBERED = 200
 """The rows from which derived variables are computed."""
@@ -75,6 +76,9 @@ class Actor:
     def _decide(self) -> Iterator[Option]:
         """What to do in each row."""
         task = self._task
+        if self.model.fine and suits(self.model, task.goal, self.world.actions):
+            yield from steer(self.model.fine, task.goal, lambda: self._values)
+            raise GivenUp("no way to it is known from here")
         for test in task.aside:
             if not met((test,), self._values):
                 raise GivenUp(f"no action was seen to change {test.variable}")
@@ -116,15 +120,14 @@ class Actor:
     def _try(self, key: Key, action: str) -> Iterator[Option]:
         node = key[0][0]
         self._tries[node, action] += 1
-        if (tries := self._tries[node, action]) > TRIES:
-            if tries * self._luck(key) > TRIES:
-                self._avoid(node, action, f"{action} did not help in {tries - 1} tries")
-                return
+        if (tries := self._tries[node, action]) > TRIES and tries * self._luck(key) > TRIES:
+            self._avoid(node, action, f"{action} did not help in {tries - 1} tries")
+            return
         self._note(f"{action}{' again' * (tries > 1)}, in {self._task.label(node)}")
         yield action
         # Values that are still on their way would mislead the next plan.
         spots = zip(self._task.machines, node, strict=True)
-        yield from [None] * max(round(machine.lag(spot, action)) - 1 for machine, spot in spots)
+        yield from [None] * max(machine.lag(spot, action) for machine, spot in spots)
 
     def _nudge(self, node: Node) -> Iterator[Option]:
         """A wait is overdue. What seemed to come by itself may be the late effect of an action."""
@@ -141,12 +144,12 @@ class Actor:
 
     def _avoid(self, node: Node, option: Option, reason: str) -> None:
         """Plan from now on as if the option did nothing here."""
-        task = self._task
+        task, luck = self._task, self._luck(self._plan())
         broken = {(state, option) for state in task.ids(node)}
         if broken <= task.broken:
             raise GivenUp(reason)
         self._policy = Policy(Task(self.model, task.text, self.world.actions, task.broken | broken))
-        if (key := self._plan()) not in self._policy.choices or self._luck(key) < LONG_SHOT:
+        if (key := self._plan()) not in self._policy.choices or self._luck(key) < LONG_SHOT * luck:
             raise GivenUp(f"{reason}, and no other way is known")
         self._note(f"{reason}; looking for another way")
 

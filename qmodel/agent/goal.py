@@ -19,7 +19,8 @@ OPERATORS = {
 }
 _SPELLINGS = {"==": "=", "≤": "<=", "≥": ">=", "≠": "!="}
 _SWITCH = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
-_WORDS = r"""\s*(?:"([^"]*)"\s*|'([^']*)'\s*|([^\s<>=!≤≥≠,"'][^<>=!≤≥≠,]*))"""
+_BARE = r"""[^\s<>=!≤≥≠,"'](?:[^<>=!≤≥≠,]*[^\s<>=!≤≥≠,])?"""
+_WORDS = rf"""\s*(?:"([^"]*)"|'([^']*)'|({_BARE}))\s*"""
 _COMPARISON = re.compile(rf"{_WORDS}(<=|>=|==|!=|[<>=≤≥≠]){_WORDS}(?:,|\Z)")
 
 
@@ -31,7 +32,7 @@ class Comparison:
     """The value as typed; whether it is a number depends on the variable."""
 
     def __str__(self) -> str:
-        return f"{self.variable} {self.operator} {self.text}"
+        return f"{_quoted(self.variable)} {self.operator} {_quoted(self.text)}"
 
     @property
     def number(self) -> float:
@@ -61,10 +62,16 @@ def parse_goal(text: str) -> tuple[Comparison, ...]:
             raise QModelError(
                 f"{text[at:].strip()!r} is not a comparison. Write one like: level >= 30, pump = 0"
             )
-        variable, sign, value = (part.strip() for part in match.groups() if part is not None)
+        variable, sign, value = (part for part in match.groups() if part is not None)
         goal.append(Comparison(variable, _SPELLINGS.get(sign, sign), value))
         at = match.end()
     return tuple(goal)
+
+
+def _quoted(text: str) -> str:
+    if re.fullmatch(_BARE, text):
+        return text
+    return f"'{text}'" if '"' in text else f'"{text}"'
 
 
 def met(goal: tuple[Comparison, ...], values: Mapping[str, Value]) -> bool:

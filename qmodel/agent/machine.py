@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import product
+from itertools import product, repeat
 from typing import NamedTuple, TypeVar
 
 from qmodel.agent.goal import Comparison
@@ -98,11 +98,12 @@ class Machine:
         """What this system notices of an action that may be several at once."""
         return JOIN.join(a for a in action.split(JOIN) if a in self.chain.actions) or None
 
-    def lag(self, spot: Spot, action: str) -> float:
-        """The rows until the goal's variables have all felt an action."""
+    def lag(self, spot: Spot, action: str) -> int:
+        """The rows, after an action's own, until the goal's variables have all felt it."""
         source, moves = self.states[spot.state], self.exits.get((spot.state, self.part_of(action)))
         targets = [self.states[self.places[move.target]] for move in moves or () if move.action]
-        return max((s.lag(source, target) for s in self.scales for target in targets), default=0)
+        lags = [scale.lag(source, target) for scale in self.scales for target in targets]
+        return round(max([1, *lags])) - 1
 
     def longest_wait(self, spot: Spot) -> float:
         """That time was seen to take to end the state, or that its trends would need."""
@@ -135,8 +136,11 @@ class Machine:
         if not exits or not _dependable(state, exits):
             return None
         time = sum(move.count * _time(move) for move in exits) / _count(exits)
-        if any(scale.runs_out(state) for scale in self.scales):
-            time = 0  # It was spent from mark to mark.
+        if not halts and any(scale.runs_out(state) for scale in self.scales):
+            times, ends = zip(
+                *map(Scale.finish, self.scales, repeat(state), spot.values), strict=True
+            )
+            time, spot = max(times), Spot(spot.state, ends)
         return max(time, self._model.step), self._follow(spot, self._targets(exits), False)
 
     def _onward(self, spot: Spot) -> tuple[float, Outcomes] | None:

@@ -1,4 +1,4 @@
-"""What to do in each belief: LAO* (Hansen and Zilberstein), guided by the values with nothing hidden.
+"""What to do in each belief: LAO* search, guided by the values with nothing hidden.
 
 A belief's value is the chance of reaching the goal, a little discounted for each action and for
 time, so that the shortest of the likeliest ways wins. Finding out a hidden value needs no rule
@@ -113,7 +113,7 @@ class Policy:
     def _walk(
         self, root: Key, graph: dict[Key, list[dict[Key, float]]], values: Mapping[Key, float]
     ) -> dict[Key, Option]:
-        """Follow the options that seem best, likeliest belief first, and add new ones to the graph."""
+        """Follow the options that seem best, likeliest belief first, and grow the graph."""
         choices: dict[Key, Option] = {}
         order = count()
         heap = [(-1.0, next(order), root)]
@@ -138,10 +138,8 @@ class Policy:
             choices[key] = option = self.task.options[int(np.argmax(np.round(worths, 9)))]
             edges = self._edges[key][option]
             usual = max((edge.chance for edge in edges.values()), default=1)
-            for (
-                end,
-                edge,
-            ) in edges.items():  # The usual outcome loses no rank, so a line is finished.
+            # The usual outcome loses no rank, so that at least one line is finished.
+            for end, edge in edges.items():
                 heapq.heappush(heap, (reach * edge.chance / usual, next(order), end))
         return choices
 

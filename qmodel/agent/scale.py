@@ -116,12 +116,12 @@ class Scale:
         return min(alike, key=lambda mark: abs(mark - value), default=value)
 
     def onward(self, state: State, value: Value) -> tuple[float, Spread] | None:
-        """The time to the next mark of a trend, and that mark; None at the end of the trend."""
+        """The time to the next mark of a trend, and that mark; None after the last."""
         trend, quality = self.trend(state), state.values.get(self.variable)
         if not trend or not quality or isinstance(value, str) or state.id in self._drifts:
             return None
         end = span(quality)[trend > 0]
-        marks = sorted({*self._posts[trend], end} - {math.inf, -math.inf})[::trend]
+        marks = sorted(self._posts[trend])[::trend]
         ahead = [mark for mark in marks if value * trend < mark * trend <= end * trend]
         if not ahead:
             return None
@@ -133,6 +133,15 @@ class Scale:
         caught = (self._band.high - self._band.low + self._unit) / (speed * self._step)
         caught = min(max(caught, 0.02), 1)
         return time, {ahead[0]: caught, beyond[0]: 1 - caught}
+
+    def finish(self, state: State, value: Value) -> tuple[float, Value]:
+        """The time that a trend which runs out still takes, and the value where it does."""
+        trend, quality = self.trend(state), state.values.get(self.variable)
+        if not quality or isinstance(value, str) or not self.runs_out(state):
+            return 0.0, value
+        end = span(quality)[trend > 0]
+        left = (end - value) * trend
+        return (left / self._speed(state), end) if 0 < left < math.inf else (0.0, value)
 
     def crossing(self, state: State) -> float:
         """The time that the state's trend takes from end to end."""
@@ -238,11 +247,11 @@ class Scale:
                 entries[move.target, trend] += move.count
             if trend and move.duration and not move.when:
                 usual[move.source] = move
-        for (target, trend), count in entries.items():
-            readings = np.array(self._states[target].readings.get(self.variable, []), int)
+        for (entered, trend), count in entries.items():
+            readings = np.array(self._states[entered].readings.get(self.variable, []), int)
             _, now, rows = readings.reshape(-1, 3).T
             late = rows[decode(self._sense, now)[1] == trend].sum() / count
-            self._lags[target, trend] = max(
+            self._lags[entered, trend] = max(
                 late + 2 - self._sense.window - self._sense.smoothing, 0
             )
         for move in usual.values():

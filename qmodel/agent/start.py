@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import eq
 
 from qmodel.agent.goal import Comparison
 from qmodel.agent.machine import Machine, Outcomes, combined
@@ -78,10 +79,7 @@ def _described(
             )
         untold = [name for name in system.variables if all(t.variable != name for t in told)]
         rest = [[q and q.region for q in map(s.values.get, untold)] for s in states]
-        best = max(
-            fitting,
-            key=lambda at: (sum(map(_same, rest[at], rest[began])), states[at].rows),
-        )
+        best = max(fitting, key=lambda at: (sum(map(eq, rest[at], rest[began])), states[at].rows))
         weights = {at: states[at].rows + 1.0 for at in fitting if rest[at] == rest[best]}
     spots, total = Outcomes(), sum(weights.values())
     for at, weight in weights.items():
@@ -90,10 +88,6 @@ def _described(
         spread = machine.spots(at, known)
         spots[max(spread, key=spread.__getitem__)] = weight / total
     return spots
-
-
-def _same(one: object, other: object) -> bool:
-    return one == other
 
 
 def _missing(value: Value) -> bool:

@@ -19,7 +19,7 @@ Node = tuple[Spot, ...]
 Belief = Mapping[Node, float]
 Option = str | None
 """An action, or None to wait."""
-Sight = dict[str, Quality | None]
+Sight = Mapping[str, Quality | None]
 """What can be seen of each variable."""
 
 

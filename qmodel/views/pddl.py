@@ -1,7 +1,7 @@
 """A model as a classical planning domain, and a goal as a problem.
 
 Each system is in one state, and each PDDL action is a transition's likeliest outcome. The comment
-above an action is the line of a teacher's script that carries it out. Users' names appear only
+above an action is the teacher's script that carries it out. Users' names appear only
 in comments; every identifier is made here.
 """
 
@@ -11,13 +11,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from qmodel.agent.machine import Machine, Outcomes, Spot
+from qmodel.agent.goal import Comparison
+from qmodel.agent.machine import Outcomes, Spot
 from qmodel.agent.policy import key_of, routes
 from qmodel.agent.start import starting, unreachable
 from qmodel.agent.task import Node, Option, Task
 from qmodel.errors import QModelError
-from qmodel.perception.space import Categories, Condition, Interval
-from qmodel.systems.model import Model, Quality
+from qmodel.perception.space import Categories, Condition, Interval, Region
+from qmodel.systems.model import Model
 from qmodel.trace.trace import Trace
 from qmodel.views import words
 
@@ -76,7 +77,7 @@ class _Domain:
         self._moves: dict[Option, dict[int, list[_Move]]] = {option: {} for option in task.options}
         for at, machine in enumerate(task.machines):
             everywhere = (machine.spots(state, {}) for state in range(len(machine.states)))
-            pending = [*(spot for spots in everywhere for spot in spots)][::-1] + [start[at]]
+            pending = [start[at], *(spot for spots in everywhere for spot in spots)][::-1]
             while pending:
                 if (at, spot := pending.pop()) not in self._names:
                     mark = f"-{len(self._names)}" if machine.scales else ""
@@ -162,7 +163,7 @@ class _Domain:
         gained = [fact for fact in after if fact not in before]
         return [
             "",
-            f"  ; {words.one_line(f'do {option}' if option else self._wait(moves[0]))}",
+            *(f"  ; {words.one_line(line)}" for line in self._script(option, moves)),
             f"  (:action {f'do-{_slug(option)}' if option else 'wait'}-{number}",
             "    :parameters ()",
             f"    :precondition {_all(needs, barred)}",
@@ -177,38 +178,37 @@ class _Domain:
         met = [f"met-{at}"] if machine.scales and machine.passes(spot) else []
         return [self._names[at, spot], *held, *met]
 
+    def _script(self, option: Option, moves: tuple[_Move, ...]) -> list[str]:
+        if option is None:
+            return [self._wait(moves[0])]
+        rows = max(self._task.machines[move.machine].lag(move.source, option) for move in moves)
+        return [f"do {option}"] + [f"wait {_seconds(rows * self._task.model.step)}"] * bool(rows)
+
     def _wait(self, move: _Move) -> str:
         """Until what can be measured of the change, or else for its usual time."""
-        machine: Machine = self._task.machines[move.machine]
+        machine = self._task.machines[move.machine]
         before, after = machine.sight(move.source), machine.sight(move.target)
         tests = [
             test
             for name, new in after.items()
             if new and new.region != ((old := before[name]) and old.region)
-            for test in _comparisons(name, new, old.trend if old else 0)
+            for test in _comparisons(name, new.region, (old and old.trend) or new.trend)
         ]
         if not tests:
             return f"wait {_seconds(move.time)}"
         longest = max(machine.longest_wait(move.source), move.time) + 5 * self._task.model.step
-        return f"wait until {', '.join(tests)} within {_seconds(2 * longest)}"
+        return f"wait until {', '.join(map(str, tests))} within {_seconds(2 * longest)}"
 
 
-def _comparisons(name: str, quality: Quality, trend: int) -> Iterator[str]:
+def _comparisons(name: str, region: Region, trend: int) -> Iterator[Comparison]:
     """That a variable is in a region. One that comes by a trend need only pass the near edge."""
-    name, region = _quoted(name), quality.region
     if isinstance(region, Categories) and len(region.values) == 1:
-        yield f"{name} = {_quoted(region.values[0])}"
+        yield Comparison(name, "=", region.values[0])
     elif isinstance(region, Interval):
         if math.isfinite(region.low) and trend >= 0:
-            yield f"{name} {'>=' if region.low_closed else '>'} {region.low:.15g}"
+            yield Comparison(name, ">=" if region.low_closed else ">", f"{region.low:.15g}")
         if math.isfinite(region.high) and trend <= 0:
-            yield f"{name} {'<=' if region.high_closed else '<'} {region.high:.15g}"
-
-
-def _quoted(text: str) -> str:
-    if re.fullmatch(r"[\w.]+", text):
-        return text
-    return f"'{text}'" if '"' in text else f'"{text}"'
+            yield Comparison(name, "<=" if region.high_closed else "<", f"{region.high:.15g}")
 
 
 def _seconds(time: float) -> str:

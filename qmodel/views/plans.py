@@ -89,7 +89,7 @@ def _branch_text(branch: Branch, plan: Plan) -> str:
     todo = [_step_text(step, plan) for step in branch.steps]
     if branch.resume is not None:
         todo.append(f"go to step {branch.resume + 1}")
-    elif branch.lost or not todo:
+    else:
         todo.append("no way on is known" if branch.lost else "done")
     return f"if {sign} ({words.percent(instead.chance)}): {words.listed(todo, 8, '; ')}"
 
