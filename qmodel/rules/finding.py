@@ -13,6 +13,8 @@ from qmodel.trace.trace import ACTION
 
 RELIABLE = 0.92
 FEWEST_OCCASIONS = 4
+CUT = 3.5
+"""The nats that a rule can gain by chance from placing one cut freely."""
 
 
 def matters(probability: float, base: float) -> bool:
@@ -121,6 +123,7 @@ class Finding:
         # What merely holds when an action is done tells of the teacher's habits, not of the world.
         if any(test.column.name == ACTION for test in self.draft.tests) and not self.causal:
             return False
+        bar += CUT * sum(len(test.cuts) for test in self.draft.tests)
         return self.occasions >= FEWEST_OCCASIONS and self.evidence >= bar
 
     def _goes_that_way(self) -> bool:

@@ -40,13 +40,20 @@ def prune(draft: Draft) -> Draft:
             rest = without(draft, place)
             among = rest.rows & draft.question.rows
             bar = 12.0 if test.cuts else 5.0 if test.column.discrete else 7.0
-            if not test.cuts and rest.score < draft.score / 2:
+            left_out = draft.met[among & ~draft.rows]
+            if (
+                not test.cuts
+                and rest.score < draft.score / 2
+                and left_out.sum() < len(left_out) / 2
+            ):
                 bar /= 3  # Chance shaves a few failures off a rule; it does not make the rule.
             if rest.score >= draft.score or evidence(draft.rows[among], draft.met[among]) < bar:
                 options.append(rest)
         if not options:
             break
-        draft = fit_deadline(max(options, key=lambda option: round(option.score, 6)))
+        rest = max(options, key=lambda option: round(option.score, 6))
+        # A rule that only chance made sure is taken as it is.
+        draft = fit_deadline(replace(rest, strict=rest.strict and rest.score > 0))
     return draft
 
 

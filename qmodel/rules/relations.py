@@ -61,7 +61,7 @@ def _lag(parts: list[Column], label: Bools, guess: int) -> int:
     terms = standard([*table, *(a * b for a, b in combinations_with_replacement(table, 2))])
     shared = terms @ standard([label[rows + lag] for lag in lags]).T
     weights = np.linalg.solve(terms @ terms.T + 1e-3 * np.eye(len(terms)), shared)
-    return lags[int(np.argmax(np.round((weights * shared).sum(0), 4)))]
+    return int(lags[np.argmax(np.round((weights * shared).sum(0), 4))])
 
 
 def _parting(
@@ -161,7 +161,7 @@ def _residual(trace: Trace, y: Column, x: Column, among: Bools, bar: float) -> C
     among = among & np.isfinite(x.values) & np.isfinite(y.values)
     moving = among & ~x.resting & ~y.resting
     xs, ys = x.values[moving], y.values[moving]
-    if len(xs) < 50 or abs(np.prod(standard([xs, ys]), 0).sum()) < TIGHT:
+    if len(xs) < max(50, among.sum() / 5) or abs(np.prod(standard([xs, ys]), 0).sum()) < TIGHT:
         return None
     xs, ys = x.values[among], y.values[among]
     slope = float(np.mean((xs - xs.mean()) * (ys - ys.mean())) / xs.var())
