@@ -1,5 +1,6 @@
 """Array types, and the few run-length idioms that every layer uses."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -67,3 +68,16 @@ def grouped(numbers: Ints, values: NDArray[Any], size: int = 0) -> list[NDArray[
     counts = np.bincount(numbers, minlength=size)
     order = np.argsort(numbers.astype(np.min_scalar_type(len(counts))), kind="stable")
     return np.split(values[order], np.cumsum(counts)[:-1]) if len(counts) else []
+
+
+def in_order_of_appearance(labels: Ints) -> Ints:
+    """The labels numbered again, from 0, by their first row."""
+    labels = joint(labels)
+    return np.argsort(np.argsort(examples(labels))).astype(np.int32)[labels]
+
+
+def walk(moves: Ints, symbols: Ints, start: int) -> Ints:
+    """The state of a machine after each symbol, where `moves[state, symbol]` is its next."""
+    lines = moves.tolist()
+    path = accumulate(symbols.tolist(), lambda state, symbol: lines[state][symbol], initial=start)
+    return np.fromiter(path, np.int64, len(symbols) + 1)[1:]

@@ -16,6 +16,7 @@ from qmodel.systems.provisional import Provisional
 from qmodel.trace.record import TRACE, TRUTH, Recorder
 from qmodel.trace.trace import Trace
 from qmodel.worlds.blender import BlenderWorld
+from qmodel.worlds.wire import Finished
 from qmodel.worlds.world import Snapshot, World
 
 DEMONSTRATION = "demonstration.txt"
@@ -126,6 +127,8 @@ class Session:
                     bar.update(row - bar.n)
         except KeyboardInterrupt:
             self.interrupted = True
+        except Finished:
+            return
         except QModelError as error:
             if len(self) == self._resumed:
                 raise

@@ -57,6 +57,10 @@ class Interval(Region):
     def __contains__(self, value: Value) -> bool:
         return not isinstance(value, str) and bool(self.holds(np.array([value]))[0])
 
+    def includes(self, other: "Interval") -> bool:
+        from_low = (self.low, not self.low_closed) <= (other.low, not other.low_closed)
+        return from_low and (other.high, other.high_closed) <= (self.high, self.high_closed)
+
     def holds(self, values: Floats, categories: Sequence[str] = ()) -> Bools:
         above = values >= self.low if self.low_closed else values > self.low
         below = values <= self.high if self.high_closed else values < self.high

@@ -33,6 +33,11 @@ class Sense:
     margin: float = 0.0
     """How far past its region's edge the variable must go to have left it."""
 
+    @property
+    def lag(self) -> int:
+        """The rows that it may take to perceive a change of trend."""
+        return self.window + self.smoothing
+
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Sense":
         return cls(
@@ -51,9 +56,15 @@ class Perceiver:
         self.sense = sense
         self._last = Triple(-1, 0, 0)
         self._tail: Floats = np.empty(0)
+        self._value: Value | None = None
+        self._still = 0
 
     def see(self, value: Value, first: bool = False) -> Triple:
         """The triple of the next row; `first` if that begins an episode."""
+        self._still = self._still + 1 if value == self._value and not first else 0
+        self._value = value
+        if self._still > self.sense.lag + 1:  # Most rows of most variables: nothing to work out.
+            return self._last
         number, categories = (0.0, [value]) if isinstance(value, str) else (value, [])
         self.scan(np.array([number], float), np.array([first]), categories)
         return self._last
@@ -71,7 +82,7 @@ class Perceiver:
             values = values[latest(~missing | first)]
         rows = np.arange(known, len(values))
         began = latest(first)[known:]
-        self._tail = values[max(began[-1], len(values) - sense.window - sense.smoothing) :]
+        self._tail = values[max(began[-1], len(values) - sense.lag) :]
 
         new, first = values[known:], first[known:]
         region = locate(sense.space, new, categories)

@@ -73,7 +73,9 @@ def _hold(values: Floats) -> int:
     steps = np.diff(values)
     moved = np.flatnonzero(steps)
     gaps = np.diff(moved)[steps[moved[1:]] * steps[moved[:-1]] > 0]
-    longest = float(np.quantile(gaps, 0.9)) if len(gaps) else 1.0
+    if not len(gaps):
+        return 1
+    longest = float(np.quantile(gaps[gaps <= 4 * np.median(gaps)], 0.9))
     return 1 if longest <= 1 else math.ceil(1.5 * longest)
 
 

@@ -1,13 +1,15 @@
 """The course of one variable: the phases that it goes through, with flicker taken out."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats, Ints, changes, grouped, joint, latest, runs, upcoming
+from qmodel.arrays import Bools, Floats, Ints, changes, grouped, joint, latest, runs
 from qmodel.perception.space import Interval, Region
 from qmodel.perception.triples import Sense
+from qmodel.regions.noise import spaced
 from qmodel.systems.readings import alphabet, decode, dwells, read
 from qmodel.trace.trace import Trace
 
@@ -27,10 +29,18 @@ class Course:
     """The zone and the trend of each phase."""
     zones: tuple[Region, ...]
     first: Bools
+    sample: Floats
+    """Its values in rows that are the same for every variable."""
 
     @cached_property
     def runs(self) -> tuple[Ints, Ints]:
         return runs(changes(self.phase) | self.first)
+
+    def is_twin_of(self, other: "Course") -> bool:
+        """Whether the two rise and fall together, as two sensors of one quantity do."""
+        known = np.isfinite(self.sample + other.sample)
+        ours, theirs = (c.sample[known] - c.sample[known].mean() for c in (self, other))
+        return bool(abs(ours @ theirs) > 0.8 * np.linalg.norm(ours) * np.linalg.norm(theirs))
 
     @cached_property
     def typical(self) -> Floats:
@@ -61,7 +71,8 @@ def follow(trace: Trace, name: str, sense: Sense, measured: bool, acted: Bools) 
     if known.any() and not known.all():
         phase = phase[np.maximum(latest(known), known.argmax())]
     phase = _debounce(phase, trace.first, acted, sense if measured else None)
-    return Course(name, sense, measured, reading, phase, zone, trends, zones, trace.first)
+    sample = trace.variables[name][spaced(len(trace), 2000)]
+    return Course(name, sense, measured, reading, phase, zone, trends, zones, trace.first, sample)
 
 
 def zones_of(sense: Sense) -> tuple[tuple[Region, ...], Ints]:
@@ -91,13 +102,13 @@ def hull(low: Interval, high: Interval) -> Interval:
     """The interval from one region up to another, named by their ends."""
     if low == high:
         return low
-    start = low.name.removeprefix("about ").removeprefix("between ").partition(" and ")[0]
-    end = high.name.removeprefix("about ").rpartition(" and ")[2]
+    start = re.sub("^(about|between|above) | and .*", "", low.name)
+    end = re.sub("^(about|below|.* and) ", "", high.name)
     name = f"between {start} and {end}"
     if low.low == -np.inf:
-        name = "any" if high.high == np.inf else f"below {end}"
+        name = "any" if high.high == np.inf else f"{'up to' if high.dwell else 'below'} {end}"
     elif high.high == np.inf:
-        name = f"above {start}"
+        name = f"{'from' if low.dwell else 'above'} {start}"
     rests = low.dwell and high.dwell and low.high == high.low
     return Interval(low.low, high.high, low.low_closed, high.high_closed, name, rests)
 
@@ -113,27 +124,19 @@ def typical_lengths(kinds: Ints, lengths: Ints, size: int = 0) -> Floats:
 
 
 def _debounce(phase: Ints, first: Bools, acted: Bools, sense: Sense | None) -> Ints:
-    """The phases without the runs that are far shorter than is usual for them."""
+    """The phases without the brief trips, there and back, to a phase that usually lasts far longer."""
     if acted.mean() > 0.5 and not sense:
         return phase  # Where nearly every row has an action, one row is a whole visit.
     starts, lengths = runs(changes(phase) | first)
     kind = phase[starts]
     typical = typical_lengths(kind, lengths)[kind]
+    ends = np.minimum(starts + lengths, len(phase) - 1)
+    flicker = (np.roll(kind, 1) == np.roll(kind, -1)) & ~first[starts] & ~first[ends]
+    flicker[-1] = False
     if sense:
-        lag = sense.window + sense.smoothing
-        flicker = (lengths <= 2 * lag) & (lengths < 0.15 * typical)
+        flicker &= (lengths <= 2 * sense.lag) & (lengths < 0.15 * typical)
     else:
-        before, after = np.roll(kind, 1), np.roll(kind, -1)
-        ends = np.minimum(starts + lengths, len(phase) - 1)
-        flicker = (lengths <= 2) & (lengths <= typical / 6) & (before == after)
-        flicker &= ~first[starts] & ~first[ends] & ~(acted[starts] & acted[ends])
+        flicker &= (lengths <= 2) & (lengths <= typical / 6) & ~(acted[starts] & acted[ends])
         if flicker.any() and acted[starts[flicker]].mean() > 3 * acted.mean():
             flicker &= ~acted[starts]  # These follow actions too often to be wrong rows.
-    if not flicker.any() or flicker.all():
-        return phase
-    episode = np.append(np.cumsum(first[starts]), -1)
-    earlier, later = latest(~flicker), upcoming(~flicker)
-    own = np.arange(len(kind))
-    source = np.where(episode[earlier] == episode[:-1], earlier, own)
-    source = np.where(episode[later] == episode[:-1], later, source)
-    return np.repeat(kind[source], lengths)
+    return np.repeat(kind[latest(~flicker)], lengths)

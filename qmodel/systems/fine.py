@@ -102,10 +102,8 @@ def learn_fine(trace: Trace) -> Fine | None:
     point = joint(*levels, ended)
     whole = not (values % 1).any()
     if point.max() < (MOST_POINTS if whole else min(MOST_POINTS, len(rows) / 5)):
-        move = joint(point[rows - 1], action[rows], point[rows])
-        at, points = rows[examples(move)], examples(point)
-        columns = point[at - 1], action[at], point[at], np.bincount(move)
-        moves = list(zip(*(column.tolist() for column in columns), strict=True))
+        moves = list(map(tuple, counted(point[rows - 1], action[rows], point[rows])[0].tolist()))
+        points = examples(point)
         ends = np.flatnonzero(ended[points]).tolist()
         return Table(names, actions, values[points].tolist(), moves, ends)
 
@@ -116,6 +114,13 @@ def learn_fine(trace: Trace) -> Fine | None:
     change = fit_cells(before, terms, after - before, _WEIGHTS // terms.shape[1] // len(names))
     ending = fit_cells(after, np.ones((len(rows), 1)), ended[rows, None] * 1.0, 60)
     return Flow(names, actions, low.tolist(), high.tolist(), change, ending)
+
+
+def counted(source: Ints, action: Ints, target: Ints) -> tuple[Ints, Ints]:
+    """The distinct moves as rows (source, action, target, count), and which each step made."""
+    move = joint(source, action, target)
+    at = examples(move)
+    return np.column_stack([source[at], action[at], target[at], np.bincount(move)]), move
 
 
 def _ended(trace: Trace) -> Bools:

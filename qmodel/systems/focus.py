@@ -24,6 +24,7 @@ from qmodel.trace.trace import JOIN
 _EVENTS = 1500
 """The changes of a variable that are enough to tell its causes."""
 _KINDS = 12
+_LESSON = 12
 _NEIGHBOURS = 40
 _FAMILIAR = 5.0
 """The bits in favour of a cause on the same object, or on one that it touches."""
@@ -48,23 +49,24 @@ class _Cues:
     cue: Ints
 
 
-def find_links(courses: Sequence[Course], actions: Actions, free: Collection[str]) -> list[Link]:
-    """The causes of each variable, but for the `free` ones."""
-    if not courses:
-        return []
-    rows = len(courses[0].phase)
-    done = [_action_cues(name, at, rows) for name, at in actions.items()]
-    seen = {course: _variable_cues(course) for course in courses}
-    bits: dict[tuple[str, str, bool], float] = defaultdict(float)
-    for course, others in zip(courses, _neighbours(courses), strict=True):
-        if course.name in free:
-            continue
-        sources = [*done, *(seen[other] for other in others)]
-        for cues, saved in _causes(course, sources, len(courses)):
-            bits[cues.source, course.name, cues.is_action] += saved
-        for action, saved in _inputs(course, actions):
-            bits[action, course.name, True] += saved
-    return [Link(*key, saved) for key, saved in bits.items()]
+class Focus:
+    def __init__(self, courses: Sequence[Course], actions: Actions, taught: int) -> None:
+        """`taught` counts the actions that a teacher did."""
+        self._lesson = 0 < taught <= _LESSON
+        self.actions, self.variables = actions, len(courses)
+        self._done = [_action_cues(name, at, len(courses[0].phase)) for name, at in actions.items()]
+        self._seen = {course: _variable_cues(course) for course in courses}
+        self._neighbours = dict(zip(courses, _neighbours(courses), strict=True))
+
+    def links(self, effect: Course, barred: Collection[Course] = ()) -> list[Link]:
+        """The causes of a variable, but for the `barred` ones."""
+        seen = (self._seen[other] for other in self._neighbours[effect] if other not in barred)
+        bits: dict[tuple[str, bool], float] = defaultdict(float)
+        for cues, saved in _causes(effect, [*self._done, *seen], self.variables, self._lesson):
+            bits[cues.source, cues.is_action] += saved
+        for action, saved in _inputs(effect, self.actions):
+            bits[action, True] += saved
+        return [Link(cause, effect.name, done, saved) for (cause, done), saved in bits.items()]
 
 
 def _after(onsets: Ints, rows: int) -> Iterator[tuple[Ints, Ints]]:
@@ -111,13 +113,13 @@ def _is_periodic(course: Course) -> bool:
     return len(starts) > 6 and bool(np.mean(np.abs(lengths - expected) <= 1 + expected / 50) > 0.9)
 
 
-def _causes(course: Course, sources: list[_Cues], effects: int) -> Iterator[tuple[_Cues, float]]:
+def _causes(course: Course, sources: list[_Cues], effects: int, lesson: bool) -> Iterator[tuple[_Cues, float]]:
     """The sources that bring on the variable's changes, each with the bits that it saves."""
     begins, lengths = (part[:_EVENTS] for part in course.runs)
     rows = int(begins[-1] + lengths[-1])
     sources = [cues for cues in sources if len(cues.cue)]
     events = begins[~course.first[begins]]
-    if not sources or len(events) < 2:
+    if not sources or not len(events):
         return
     sizes = [int(cues.cue[-1]) + 1 for cues in sources]
     owner = np.repeat(np.arange(len(sources)), sizes)
@@ -129,7 +131,12 @@ def _causes(course: Course, sources: list[_Cues], effects: int) -> Iterator[tupl
     mine = objects_of(course.name)
     familiar = np.array([bool(mine & objects_of(c.source, c.is_action)) for c in sources])[owner]
     price = math.log2(len(owner) * effects) + 6 - _FAMILIAR * familiar
-    favour = np.array([1.15 if cues.is_action else 1 for cues in sources])[owner]
+    done = np.array([cues.is_action for cues in sources])[owner]
+    # A short lesson proves nothing, but what changes only when the teacher acts is its point.
+    lesson &= len(events) <= _LESSON
+    price[done & lesson] = 3
+    pooled, firsts = np.zeros(len(sources)), np.flatnonzero(changes(owner))
+    favour = 1 + 0.15 * done
     periodic = np.array([cues.periodic for cues in sources])[owner] | _is_periodic(course)
 
     age = np.arange(rows) - np.repeat(begins, lengths)
@@ -141,7 +148,7 @@ def _causes(course: Course, sources: list[_Cues], effects: int) -> Iterator[tupl
         return np.asarray(sums[stops] - sums[starts])
 
     kinds = sorted(filter(len, grouped(course.phase[events], events)), key=len, reverse=True)
-    for at in [*kinds[:_KINDS], *([events] if len(events) < 40 else [])]:
+    for at in [*kinds[:_KINDS], *([events] if len(events) < 200 else [])]:
         happened, total = np.zeros(rows, bool), len(at)
         happened[at] = True
         inside = within(happened)
@@ -152,7 +159,7 @@ def _causes(course: Course, sources: list[_Cues], effects: int) -> Iterator[tupl
         expected = rate[situation] * ~course.first[:rows]
         expected *= total / expected.sum()
         # Changes that come in bursts are fewer pieces of evidence than they seem.
-        weight = hits / np.maximum(seen, 1) * (hits >= 2)
+        weight = hits / np.maximum(seen, 1) * ((hits >= 2) | lesson)
         weight *= ~periodic | ((hits >= 0.6 * stretches) & (seen >= 0.45 * total))
         for _ in range(4):
             due = np.clip(np.bincount(cue, within(expected), len(owner)), 1e-9, total - 1e-9)
@@ -161,12 +168,17 @@ def _causes(course: Course, sources: list[_Cues], effects: int) -> Iterator[tupl
             saved *= (more > 3 * less) & (seen > 0.03 * total)
             best = int(np.argmax(np.where(saved > price, saved * favour - price, -np.inf)))
             if saved[best] <= price[best]:
+                if at is not events:
+                    pooled += np.maximum(np.maximum.reduceat(saved, firsts) - np.log2(sizes) - 2, 0)
                 break
             yield sources[owner[best]], float(saved[best])
             edges = np.zeros(rows + 1, np.int8)
             edges[starts[cue == best]] += 1
             edges[stops[cue == best]] -= 1
             expected *= np.where(np.cumsum(edges[:-1]) > 0, more[best], less[best])
+    # What is too little for any one kind of change may be enough over all kinds.
+    for source in np.flatnonzero(pooled > price[firsts] - np.log2(sizes) + 1 + 6 * lesson):
+        yield sources[source], float(pooled[source])
 
 
 def _inputs(course: Course, actions: Actions) -> Iterator[tuple[str, float]]:

@@ -1,6 +1,7 @@
 """Which variables and actions make up each system."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,9 +10,13 @@ from qmodel.arrays import Ints, joint
 from qmodel.regions.noise import spaced
 from qmodel.systems.course import Course
 from qmodel.systems.focus import Link
-from qmodel.systems.names import is_anothers, owner
-from qmodel.systems.readings import Actions
+from qmodel.systems.names import is_anothers, owner, words
 from qmodel.systems.score import entropy, reading_price
+
+Members = frozenset[Course]
+_MOST_LONE = 12
+_DEVICE = 3
+"""With so many quantities of its own, a device is a machine in its own right."""
 
 
 @dataclass(eq=False)
@@ -20,106 +25,174 @@ class Group:
     actions: set[str] = field(default_factory=set)
     """The actions that were seen to change its variables."""
     outside: list[Course] = field(default_factory=list)
-    """The variables of other systems that it depends on."""
+    """The variables of other systems that it most depends on."""
 
     @property
     def names(self) -> set[str]:
         return {course.name for course in self.courses}
 
 
-def find_groups(courses: Sequence[Course], links: Sequence[Link], actions: Actions) -> list[Group]:
-    """The linked variables, split into groups that are each shorter to describe alone."""
+def find_groups(
+    courses: Sequence[Course], causes: Callable[[Sequence[Course], Collection[Course]], list[Link]], hints: Iterable[Link]
+) -> list[Group]:
+    """The linked variables, in groups.
+
+    `causes` links some variables to all but some others. `hints` are used if it finds nothing.
+    """
     if not courses:
         return []
-    merger = _Merger(courses, links)
+    links = causes(courses, ())
+    evident = any(link.bits for link in links)
+    merger = _Merger(courses, links if evident else [*links, *hints])
     merger.join_objects()
-    merger.join_alike()
-    merger.join_lone()
-    merger.join_alike()
-    order = {course: place for place, course in enumerate(courses)}
-    groups = [Group(sorted(members, key=order.__getitem__)) for members in merger.groups]
-    groups.sort(key=lambda group: order[group.courses[0]])
-    for group in groups:
-        names = group.names
-        causes = [link for link in links if link.effect in names]
-        group.actions = {link.cause for link in causes if link.is_action}
-        outside = {link.cause for link in causes if not link.is_action} - names
-        group.outside = [course for course in courses if course.name in outside]
+    merger.join_alike(lambda group: not any(course.measured for course in group))
+    merger.join_dependents()
+    # Variables that change together explain each other, which hides what sets them all off.
+    for members in list(merger.groups):
+        if 1 < len(members) < len(courses):
+            merger.add(causes(merger.ordered(members), members))
+    merger.join_dependents()
+    merger.join_alike(lambda group: True)
+
+    groups = [merger.group(members) for members in merger.groups]
+    groups.sort(key=lambda group: courses.index(group.courses[0]))
+    if not evident:  # Whatever changes is all that there is to describe.
+        changing = [group for group in groups if len(group.courses[0].runs[0]) > 1] or groups[:1]
+        return sorted(changing, key=lambda g: all(c.measured for c in g.courses))[:_MOST_LONE]
     linked = [group for group in groups if len(group.courses) > 1 or group.actions or group.outside]
     ours = [g for g in linked if not g.actions or not all(map(is_anothers, g.actions))]
-    if chosen := ours or linked:
-        return chosen
-    # With nothing linked, the lone variables are all that there is to describe.
-    changing = [group for group in groups if len(group.courses[0].runs[0]) > 1] or groups
-    discrete = [group for group in changing if not group.courses[0].measured]
-    return (discrete if actions and discrete else changing)[:12]
+    return ours or linked
 
 
 class _Merger:
-    def __init__(self, courses: Sequence[Course], links: Sequence[Link]) -> None:
-        rows = spaced(len(courses[0].phase))
-        self.groups = {frozenset([course]): joint(course.phase[rows]) for course in courses}
-        """Each group, and its joint phase in a sample of the rows."""
-        self.bits: dict[Course, dict[Course, float]] = {course: {} for course in courses}
-        named = {course.name: course for course in courses}
+    def __init__(self, courses: Sequence[Course], links: Iterable[Link]) -> None:
+        self.courses, self.rows = {c.name: c for c in courses}, spaced(len(courses[0].phase))
+        self.groups = {frozenset([course]): None for course in courses}
+        self.home = {course: frozenset([course]) for course in courses}
+        self.links: dict[Course, list[Link]] = {course: [] for course in courses}
+        """The causes of each variable."""
+        self.bits: dict[Course, dict[Course, float]] = {c: defaultdict(float) for c in courses}
+        """How strongly two variables are linked, either way."""
+        self._modes: dict[Members, Ints] = {}
+        self._gains: dict[tuple[Members, Members], float] = {}
+        self.add(links)
+
+    def add(self, links: Iterable[Link]) -> None:
         for link in links:
-            if link.is_action:
-                siblings = [o for o in links if o.is_action and o.cause == link.cause and o != link]
-                for other in siblings[:30]:
-                    self._link(named[link.effect], named[other.effect], 1e-3)
+            effect = self.courses[link.effect]
+            if link.is_action:  # Its other effects are linked too, the less the more there are.
+                others = [o for ls in self.links.values() for o in ls if o.cause == link.cause]
+                for other in others[:30]:
+                    shared = min(link.bits, other.bits) / len(others) ** 2
+                    self._link(effect, self.courses[other.effect], shared)
             else:
-                self._link(named[link.cause], named[link.effect], link.bits)
-        self.gains: dict[tuple[frozenset[Course], frozenset[Course]], float] = {}
+                self._link(effect, self.courses[link.cause], link.bits)
+            self.links[effect].append(link)
 
     def _link(self, one: Course, other: Course, bits: float) -> None:
-        self.bits[one][other] = self.bits[other][one] = self.bits[one].get(other, 0) + bits
+        self.bits[one][other] = self.bits[other][one] = self.bits[one][other] + bits
 
-    def _group_of(self, course: Course) -> frozenset[Course]:
-        return next(group for group in self.groups if course in group)
+    def ordered(self, members: Members) -> list[Course]:
+        return [course for course in self.courses.values() if course in members]
 
-    def _merge(self, one: frozenset[Course], other: frozenset[Course]) -> None:
+    def actions(self, members: Members) -> set[str]:
+        return {link.cause for course in members for link in self.links[course] if link.is_action}
+
+    def group(self, members: Members) -> Group:
+        bits: dict[str, float] = defaultdict(float)
+        for link in (link for course in self.ordered(members) for link in self.links[course]):
+            if not link.is_action and self.courses[link.cause] not in members:
+                bits[link.cause] += link.bits
+        strongest = sorted(bits, key=bits.__getitem__, reverse=True)[:3]
+        outside = [self.courses[name] for name in strongest if bits[name] > bits[strongest[0]] / 4]
+        return Group(self.ordered(members), self.actions(members), outside)
+
+    def _merge(self, one: Members, other: Members) -> None:
         if one != other:
-            self.groups[one | other] = joint(self.groups.pop(one), self.groups.pop(other))
+            del self.groups[one], self.groups[other]
+            self.groups[one | other] = None
+            self.home |= dict.fromkeys(one | other, one | other)
+
+    def _ties(self, members: Members) -> dict[Members, float]:
+        """The other groups that a group is linked to, and how strongly."""
+        ties: dict[Members, float] = defaultdict(float)
+        for course in self.ordered(members):
+            for other, bits in self.bits[course].items():
+                if other not in members:
+                    ties[self.home[other]] += bits
+        return ties
 
     def join_objects(self) -> None:
-        """The linked properties of one object belong together."""
+        """The linked properties of one object belong together, as do the columns of one device."""
         for course, others in self.bits.items():
             for other in others:
                 if owner(course.name) and owner(course.name) == owner(other.name):
-                    self._merge(self._group_of(course), self._group_of(other))
+                    self._merge(self.home[course], self.home[other])
+        named: dict[str, list[Course]] = defaultdict(list)
+        for course in self.courses.values():
+            for word in sorted(words(course.name)) if not owner(course.name) else ():
+                named[word].append(course)
 
-    def join_alike(self) -> None:
+        def inside(course: Course, device: list[Course]) -> float:
+            return sum(self.bits[course].get(other, 0) for other in device)
+
+        def closeness(device: list[Course]) -> float:
+            within = sum(inside(course, device) for course in device)
+            beyond = (bits for c in device for o, bits in self.bits[c].items() if o not in device and not c.is_twin_of(o))
+            return within / (within + sum(beyond) + 1)
+
+        # A word names a device, and not a kind of sensor, if its columns mostly link up.
+        devices = [d for d in named.values() if _DEVICE < len(d) <= len(self.courses) / 3]
+        for device in sorted(devices, key=closeness, reverse=True):
+            if closeness(device) > 0.2 and all(len(self.home[course]) == 1 for course in device):
+                linked = [course for course in device if inside(course, device)]
+                for course in linked:
+                    self._merge(self.home[linked[0]], self.home[course])
+
+    def join_dependents(self) -> None:
+        """A lone variable, or quantities with nothing to drive them, go where their links lead."""
+        while True:
+            choices = [
+                (bits, group, other)
+                for group in self.groups
+                if len(group) == 1 or (all(c.measured for c in group) and not self.actions(group))
+                for other, bits in self._ties(group).items()
+                if bits >= 2
+            ]
+            if not choices:
+                return
+            self._merge(*max(choices, key=lambda c: (len(c[1]) <= _DEVICE, c[0]))[1:])
+
+    def join_alike(self, eligible: Callable[[Members], bool]) -> None:
         """Merge linked groups, best first, while what they share pays for the larger machine."""
         while True:
-            home = {course: group for group in self.groups for course in group}
-            pairs = dict.fromkeys(
-                (home[course], home[other])
-                for course, others in self.bits.items()
-                for other in others
-                if course.name < other.name and home[course] != home[other]
-            )
-            for pair in pairs.keys() - self.gains.keys():
-                one, other = self.groups[pair[0]], self.groups[pair[1]]
-                self.gains[pair] = _cost(one) + _cost(other) - _cost(joint(one, other))
-            best = max(pairs, key=self.gains.__getitem__, default=None)
-            if best is None or self.gains[best] <= 0.01:
+            groups = [group for group in self.groups if eligible(group)]
+            pairs = [(one, other) for one in groups for other in self._ties(one) if eligible(other)]
+            best = max(pairs, key=self._gain, default=None)
+            if best is None or self._gain(best) <= 0.01:
                 return
             self._merge(*best)
 
-    def join_lone(self) -> None:
-        """A variable that is linked, and still alone, goes where its links are strongest."""
-        lone = [course for group in self.groups if len(group) == 1 for course in group]
-        for course in sorted(lone, key=lambda c: -max(self.bits[c].values(), default=0)):
-            bits: dict[frozenset[Course], float] = {}
-            for other, saved in self.bits[course].items():
-                group = self._group_of(other)
-                bits[group] = bits.get(group, 0) + saved
-            best = max(bits, key=bits.__getitem__, default=None)
-            if best and bits[best] >= 1 and frozenset([course]) in self.groups:
-                self._merge(frozenset([course]), best)
+    def _gain(self, pair: tuple[Members, Members]) -> float:
+        if pair not in self._gains:
+            one, other = map(self._mode, pair)
+            gain = _cost(one) + _cost(other) - _cost(joint(one, other))
+            # That two things are worked in step says more of who works them than of them.
+            mine, theirs = map(self.actions, pair)
+            whole = all(sum(course.measured for course in group) >= _DEVICE for group in pair)
+            gain -= bool(mine - theirs and theirs - mine) + whole
+            self._gains[pair] = self._gains[pair[::-1]] = gain
+        return self._gains[pair]
+
+    def _mode(self, members: Members) -> Ints:
+        """The combination of its discrete variables, or else of all, in a sample of the rows."""
+        if members not in self._modes:
+            courses = [c for c in members if not c.measured] or list(members)
+            self._modes[members] = joint(*(course.phase[self.rows] for course in courses))
+        return self._modes[members]
 
 
-def _cost(phases: Ints) -> float:
+def _cost(modes: Ints) -> float:
     """The bits in a row, and the price of the states that cover all but the odd one."""
-    covered = np.cumsum(np.sort(np.bincount(phases))[::-1])
-    return entropy(phases) + reading_price(int(np.searchsorted(covered, 0.93 * len(phases))) + 1)
+    covered = np.cumsum(np.sort(np.bincount(modes))[::-1])
+    return round(entropy(modes), 9) + reading_price(int(np.searchsorted(covered, 0.95 * len(modes))) + 1)

@@ -1,7 +1,7 @@
 """Names for systems, and the few words that set each state apart."""
 
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from qmodel.perception.space import Categories, Interval
@@ -10,7 +10,9 @@ from qmodel.systems.model import Quality, State, System
 from qmodel.systems.names import owner
 
 _TRENDS = {1: "rising", -1: "falling"}
-_WHERE = "\0where"
+_TURNS = {1: "at its peak", -1: "at its lowest"}
+_Topic = tuple[str, bool]
+"""A variable, and whether the phrase also says where it is rising or falling."""
 
 
 def system_name(variables: Sequence[str], lead: str, taken: Collection[str]) -> str:
@@ -21,77 +23,83 @@ def system_name(variables: Sequence[str], lead: str, taken: Collection[str]) -> 
     return next(name for name in names if name and name not in taken)
 
 
-def add_labels(system: System, senses: Mapping[str, Sense], leads: Sequence[str] = ()) -> None:
-    """Label each state by its lead variable, and then by what best tells it from the others."""
-    owners = {owner(name) for name in system.variables}
-    order = [*leads, *(name for name in system.variables if name not in leads)]
-    said = [_phrases(state, order, senses, len(owners) == 1) for state in system.states]
-    common = Counter(phrase for phrases in said for phrase in phrases.items())
-    holders: dict[tuple[str, str], set[int]] = {phrase: set() for phrase in common}
+def add_labels(system: System, senses: Mapping[str, Sense], lead: str | None = None) -> None:
+    """Label each state by the lead variable, and then by what best tells it from the others."""
+    order = sorted(system.variables, key=lambda name: name != lead)
+    brief = len(order) > 2 and len(set(map(owner, order))) == 1
+    states = {state.id: state for state in system.states}
+    arrivals = {t.target: states[t.source] for t in system.transitions if states[t.target].inferred}
+    said = [_phrases(s, arrivals.get(s.id), order, senses, brief) for s in system.states]
+    holders: dict[tuple[_Topic, str], set[int]] = defaultdict(set)
     for number, phrases in enumerate(said):
         for phrase in phrases.items():
             holders[phrase].add(number)
-    for number, (state, phrases) in enumerate(zip(system.states, said, strict=True)):
-        chosen = [key for key in phrases if key in leads[:1]]
-        alike = set.intersection(set(range(len(said))), *(holders[k, phrases[k]] for k in chosen))
+    for state, phrases in zip(system.states, said, strict=True):
+        alike, chosen = set(range(len(said))), []
         while len(alike) > 1 or not chosen:
-            # What is so says more than what is not, and an invented value comes last.
-            left = {key: len(alike & holders[key, text]) for key, text in phrases.items()}
-            useful = [key for key in left if left[key] < len(alike) or not chosen]
-            if not useful:
+            left = {topic: len(alike & holders[topic, text]) for topic, text in phrases.items()}
+            # A switch says more than a number, what is so more than what is not, and an
+            # invented value comes last.
+            ranks = {
+                (name, where): (
+                    (name, where) != (lead, False),
+                    name in state.hidden,
+                    name in senses and not _is_switch(senses[name]),
+                    count * (3 if " not " in f" {phrases[name, where]}" else 1),
+                )
+                for (name, where), count in left.items()
+                if count < len(alike) or not chosen
+            }
+            if not ranks:
                 break
-            key = min(useful, key=lambda k: (k in state.hidden, "not " in phrases[k], left[k]))
-            chosen.append(key)
-            alike &= holders[key, phrases[key]]
-        assert number in alike
-        words = [phrases[key] for key in phrases if key in chosen]
-        for key in chosen:  # "Rising" is said once, with where it rises if that matters.
-            if key.endswith(_WHERE) and key.removesuffix(_WHERE) in chosen:
-                words.remove(phrases[key.removesuffix(_WHERE)])
-        state.label = ", ".join(words) or "unknown"
+            chosen.append(topic := min(ranks, key=ranks.__getitem__))
+            alike &= holders[topic, phrases[topic]]
+        words = {topic[0]: text for topic, text in phrases.items() if topic in chosen}
+        state.label = ", ".join(words.values()) or "unknown"
 
 
 def _phrases(
-    state: State, order: Sequence[str], senses: Mapping[str, Sense], one_object: bool
-) -> dict[str, str]:
+    state: State, before: State | None, order: Sequence[str], senses: Mapping[str, Sense], brief: bool
+) -> dict[_Topic, str]:
     phrases = {}
     for name in order:
         if quality := state.values.get(name):
-            subject = name.partition(".")[2] if one_object and owner(name) else name
-            subject = subject.replace(".", " ") if owner(name) else subject
-            phrases[name] = _phrase(subject, quality, senses[name], state.inferred)
+            thing, _, rest = name.partition(".") if owner(name) else ("", "", name)
+            subject = ("" if brief else thing, rest.replace(".", " ") if thing else rest)
+            was = before and before.values.get(name)
+            text = _phrase(*subject, quality, senses[name], was.trend if was else 0).strip()
+            phrases[name, False] = text
             if quality.trend and quality.region.name not in ("", "any"):
-                where = quality.region.name.removeprefix("about ")
                 link = "through " if _rests(quality) else ""
-                phrases[name + _WHERE] = f"{phrases[name]} {link}{where}"
-    for place, (name, value) in enumerate(state.hidden.items()):
-        mark = f" {'ABCDEFGH'[place]}" if len(state.hidden) > 1 else ""
-        phrases[name] = f"hidden{mark} = {value}"
+                phrases[name, True] = f"{text} {link}{quality.region.name.removeprefix('about ')}"
+    if state.after:
+        phrases["", False] = f"after {state.after}"
+    for letter, (name, value) in zip("ABCDEFGH", state.hidden.items(), strict=False):
+        phrases[name, False] = f"hidden {letter + ' ' if len(state.hidden) > 1 else ''}= {value}"
     return phrases
+
+
+def _is_switch(sense: Sense) -> bool:
+    points = [r.low for r in sense.space if isinstance(r, Interval) and r.low == r.high]
+    return not sense.window and points == [0, 1]
 
 
 def _rests(quality: Quality) -> bool:
     return isinstance(quality.region, Interval) and quality.region.dwell
 
 
-def _phrase(subject: str, quality: Quality, sense: Sense, inferred: bool) -> str:
-    region = quality.region
+def _phrase(thing: str, what: str, quality: Quality, sense: Sense, arrival: int) -> str:
+    subject, place = f"{thing} {what}", quality.region.name
+    if isinstance(quality.region, Categories):
+        return f"{subject} = {' or '.join(quality.region.values)}"
+    news = {0: "", 1: " (just up)", -1: " (just down)"}[quality.change]
     if quality.trend:
-        return f"{subject} {_TRENDS[quality.trend]}"
-    if isinstance(region, Categories):
-        return f"{subject} = {' or '.join(region.values)}"
-    if quality.change:
-        subject += " just up," if quality.change > 0 else " just down,"
-    points = [r.low for r in sense.space if isinstance(r, Interval) and r.low == r.high]
-    if not sense.window and points == [0, 1] and region.name in ("0", "1"):
-        if region.name == "1":
-            return subject
-        thing, space, rest = subject.partition(" ")
-        if rest == "on":
-            return f"{thing} off"
-        return f"{thing} not {rest}" if space and rest.islower() else f"not {subject}"
+        return f"{subject} {_TRENDS[quality.trend]}{news}"
+    if _is_switch(sense) and place in ("0", "1"):
+        off = "off" if what == "on" else f"not {what}"
+        return f"{thing} {what if place == '1' else off}{news}"
     if _rests(quality) or not sense.window:
-        return f"{subject} {'' if region.name[:1].isalpha() else '= '}{region.name}"
-    if inferred:
-        return f"{subject} turning"
-    return f"{subject} steady {'' if region.name == 'any' else region.name}".strip()
+        return f"{subject} {'' if place[:1].isalpha() else '= '}{place}{news}"
+    if arrival:
+        return f"{subject} {_TURNS[arrival]}"
+    return f"{subject} steady{'' if place == 'any' else ' ' + place}{news}"

@@ -1,24 +1,24 @@
-"""A hidden variable that actions turn: a toggle, a dial or a counter.
+"""A hidden variable that actions turn: a toggle, a dial, a latch or a counter.
 
 No window of recent history shows a toggle, which is the parity of all presses so far. So the
 variable is fitted as a hidden Markov chain with a matrix for each input, by
-expectation-maximisation. It starts from "this action steps it round n positions", for the actions
-and the n at which the surprises of the visible machine repeat.
+expectation-maximisation from the mechanisms that fit best.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats, Ints, examples, joint, table
+from qmodel.arrays import Bools, Floats, Ints, examples, joint
 from qmodel.systems.events import START, Events
+from qmodel.systems.mechanisms import guesses, price_of
 from qmodel.systems.score import code_length
 
-MOST_VALUES = 8
-_SAMPLE = 3000
-"""The events that the search is made on."""
+_SEARCHED = 1500
+"""The events with an uncertain outcome that are enough to search on."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,7 @@ class Latent:
     steps: Floats
     """For each input, the chance of each value after it, given the value before."""
     saved: float
-    searched: int
-    """The bits that it saves, and on how many events."""
+    """In bits."""
 
     @property
     def turned_by(self) -> Bools:
@@ -39,113 +38,95 @@ class Latent:
         return turns
 
 
-def find_latent(events: Events, known: Ints, drivers: Sequence[Bools]) -> Latent | None:
+def find_latent(events: Events, known: Ints, drivers: Sequence[Bools], price: float) -> Latent | None:
     """The best hidden variable, if any pays. Each of `drivers` marks the inputs with one action.
 
-    `known` is the value of the hidden variables found so far.
+    `known` is what else explains the events. Each further state but two costs `price` bits an event.
     """
-    context = joint(events.context, known)
-    # Where most events are certain, it takes more of them to show as many surprises.
-    size = _SAMPLE * (4 if _Fit(events.head(_SAMPLE), context[:_SAMPLE]).plain < 500 else 1)
-    fit = _Fit(events.head(size), joint(context[:size]), len(drivers[0]) if drivers else 0)
+    if not drivers:
+        return None
+    whole = _Fit(events, joint(events.context, known), len(drivers[0]))
+    size = min(int(np.searchsorted(np.cumsum(whole.unsure), _SEARCHED)), 4 * _SEARCHED)
+    fit = _Fit(events.head(size), joint(whole.context[:size]), whole.inputs)
     if fit.plain < 10:
         return None
-    starts = sorted(fit.periods(drivers), key=lambda start: -start[0])
-    # In a short history an echo is faint, and a fit is cheap.
-    tried = starts[:8] if len(fit.events) < 1000 else [s for s in starts[:4] if s[0] > 3]
-    price = math.log2(1 + len(starts)) + 4
-    found = [fit.turned(driver, values) for _, driver, values in tried]
-    best = max(found, key=lambda latent: latent.saved, default=None)
-    if best is None or best.saved < price:
-        return None
-    best = fit.with_other_drivers(best, drivers)
-    if len(events) > len(fit.events):
-        return _Fit(events, context, fit.inputs).extend(best)
-    return best
+    starts = guesses(fit.events, fit.context, fit.unsure, drivers)
+    best, needed = None, math.log2(len(drivers)) + 2
+    # A long cycle fits a window by chance, so the best of each short one is always tried.
+    tried = starts[:3]
+    for values in (2, 2, 3, 4):
+        fresh = (s for s in starts if s.steps.shape[1] == values and all(s is not t for t in tried))
+        tried += islice(fresh, 1)
+    for saved, steps, value, trusted in sorted(tried, key=lambda start: price_of(start.steps)):
+        if saved < max(-3, starts[0].saved / 4 - 10):
+            continue
+        same = np.eye(steps.shape[1])
+        latent = fit.maximise(same[steps], same[value] * trusted[:, None], 25)
+        if latent.saved > -15:
+            sparse = fit.maximise(same[steps], same[latent.value], 5, sparse=True)
+            sparse = fit.maximise(same[steps], same[sparse.value], 3)
+            latent = sparse if sparse.saved > latent.saved - 3 else latent
+        further = _states(fit.events, joint(known[:size], latent.value)) - _states(fit.events, known[:size])
+        net = latent.saved - further / 2 - max(further - 2, 0) * price * size
+        if net > needed:
+            # More values must do clearly better, since they also soak up what is merely coarse.
+            best, needed = latent, net + 0.08 * latent.saved + 5
+    if best is None or size == len(events):
+        return best
+    weights = np.zeros((len(events), best.steps.shape[1]))
+    weights[np.arange(size), best.value] = 1
+    return whole.maximise(best.steps, weights, 2)
+
+
+def _states(events: Events, hidden: Ints) -> int:
+    """How many pairs of a visible state and a hidden value are more than a passing moment."""
+    rows = np.bincount(joint(events.state, hidden)[:-1], np.diff(events.row))
+    return np.count_nonzero(rows > 0.015 * rows.sum())
 
 
 class _Fit:
-    def __init__(self, events: Events, context: Ints, inputs: int = 0) -> None:
+    def __init__(self, events: Events, context: Ints, inputs: int) -> None:
         self.events, self.context, self.inputs = events, context, inputs
         self.cell = joint(context, events.state)
         self.line = context[examples(self.cell)]
         counts = np.bincount(self.cell)
         self.share = counts / np.bincount(self.line, counts)[self.line]
-        self.plain = float(-(counts * np.log2(self.share)).sum())
+        self.unsure = (self.share < 1)[self.cell] & ~events.first
+        self.plain = code_length(counts.astype(float), np.bincount(self.line, counts), self.share)
 
-    def periods(self, drivers: Sequence[Bools]) -> Iterator[tuple[float, Bools, int]]:
-        """How strongly the surprises repeat at every nth use of an action, in deviations."""
-        unsure = np.flatnonzero(self.share < 1)
-        unsure = unsure[np.argsort(-np.bincount(self.cell)[unsure], kind="stable")[:100]]
-        for driver in drivers:
-            uses = np.cumsum(driver[self.events.input])
-            if uses[-1] < 4:
-                continue
-            expected = table(uses, self.context)[:, self.line[unsure]] * self.share[unsure]
-            surprise = table(uses, self.cell)[:, unsure] - expected
-            echoes = [
-                (surprise[lag:] * surprise[:-lag]).sum(1) for lag in range(1, MOST_VALUES + 1)
-            ]
-            for values in range(2, min(MOST_VALUES, uses[-1] // 3) + 1):
-                signs = np.where(np.arange(1, values + 1) == values, 1, -1 / (values - 1))
-                total = sum(sign * echo.sum() for sign, echo in zip(signs, echoes, strict=False))
-                spread = sum(s * s * (e * e).sum() for s, e in zip(signs, echoes, strict=False))
-                if spread > 0 and echoes[values - 1].sum() > 0:
-                    yield float(total / spread**0.5), driver, values
+    def maximise(self, prior: Floats, weights: Floats, rounds: int, sparse: bool = False) -> Latent:
+        """Fit from a guess at the steps, and at the chance of each value after each event.
 
-    def turned(self, driver: Bools, values: int) -> Latent:
-        """The fit that begins with `driver` stepping the variable round its values."""
-        uses = np.cumsum(driver[self.events.input])
-        uses -= np.maximum.accumulate(uses * self.events.first)
-        same = np.eye(values)
-        steps = np.where(driver[:, None, None], np.roll(same, 1, 1), same)
-        return self._maximise(steps, same[uses % values], 40)
-
-    def with_other_drivers(self, best: Latent, drivers: Sequence[Bools]) -> Latent:
-        """Try each other action as one more step, up or down: EM cannot make such a leap."""
-        same = np.eye(best.steps.shape[1])
-        for driver in drivers[:10]:
-            if not (driver & best.turned_by).any():
-                cycle = best.steps[best.turned_by][:1]
-                for step in (*cycle, *cycle.transpose(0, 2, 1))[: len(same) - 1]:
-                    steps = np.where(driver[:, None, None], step, best.steps)
-                    other = self._maximise(same[steps.argmax(2)], same[best.value], 6)
-                    best = other if other.saved > best.saved + 8 else best
-        return best
-
-    def extend(self, latent: Latent) -> Latent:
-        """The values in all the events, given those in the first."""
-        weights = np.zeros((len(self.cell), latent.steps.shape[1]))
-        weights[np.arange(len(latent.value)), latent.value] = 1
-        for _ in range(2):
-            weights = self._expect(latent.steps, self._emissions(weights)[1])[0]
-        return Latent(weights.argmax(1), latent.steps, latent.saved, latent.searched)
-
-    def _maximise(self, prior: Floats, weights: Floats, rounds: int) -> Latent:
+        `sparse` pulls each visible state towards the values that it already has. That finds the
+        fit with the fewest states, where failures are too few to single it out.
+        """
         values = weights.shape[1]
         prior = prior * (1 - 1e-3 * values) + 1e-3
         prior[START] = 1 / values
         moves = (prior.argmax(2) != np.arange(values)).any(1)[:, None, None]
-        steps = np.where(moves, 0.94 * prior + 0.06 * np.eye(values), prior)
+        prior = np.where(moves, 0.97 * prior + 0.03 * np.eye(values), prior)  # It may fail.
+        steps = prior
         last = math.inf
         for _ in range(rounds):
             counts, chances = self._emissions(weights)
-            weights, passes, bits = self._expect(steps, chances)
+            usual = np.ones_like(chances[self.cell])
+            if sparse:
+                seen = np.stack([np.bincount(self.events.state, w) for w in weights.T], 1) + 0.01
+                usual = (seen / seen.sum(1, keepdims=True))[self.events.state]
+            weights, passes, bits = self._expect(steps, chances[self.cell] * usual)
             steps = (passes + prior) / (passes.sum(2, keepdims=True) + 1)
             steps[:START] = np.eye(values) * (1 - 1e-4 * values) + 1e-4  # Time turns nothing.
-            if last - bits < 0.2:
+            if last - bits < 0.05:
                 break
             last = bits
         # The bits for the outcomes and the steps with learned chances, less those of hindsight.
+        counts, passes = counts.round(), passes.round()
         lines = np.zeros((self.line.max() + 1, values))
         np.add.at(lines, self.line, counts)
         learning = code_length(counts, lines, self.share[:, None]) + _hindsight(counts, chances)
         learning += code_length(passes[START:], passes[START:].sum(2), prior[START:])
         learning += _hindsight(passes[START:], steps[START:])
-        total = np.bincount(self.cell).astype(float)
-        plain = code_length(total, np.bincount(self.line, total), self.share)
-        saved = plain - bits - learning - 3 * values
-        return Latent(weights.argmax(1), steps, saved, len(weights))
+        return Latent(weights.argmax(1), steps, self.plain - bits - learning - price_of(steps.argmax(2)))
 
     def _emissions(self, weights: Floats) -> tuple[Floats, Floats]:
         """How often each outcome came at each value, and its chance there."""
@@ -155,7 +136,7 @@ class _Fit:
 
     def _expect(self, steps: Floats, chances: Floats) -> tuple[Floats, Floats, float]:
         """Forward-backward: each value's chance after each event, the steps taken, the bits."""
-        matrices = steps[self.events.input] * chances[self.cell][:, None, :]
+        matrices = steps[self.events.input] * chances[:, None, :]
         matrices[self.events.first] = matrices[self.events.first].mean(1, keepdims=True)
         ahead = _sweep(matrices)
         ones = np.ones_like(matrices[:1])

@@ -44,6 +44,8 @@ class State(Struct, kw_only=True):
     """None is "don't know"."""
     hidden: dict[str, int] = {}
     """The value, from 0, of each of the system's hidden variables."""
+    after: str | None = None
+    """The action whose effect has yet to show, in a state that is the wait for it."""
     inferred: bool = False
     """Never seen: continuity says that it lies between two snapshots."""
     rows: int = 0
@@ -98,11 +100,18 @@ class System(Struct, kw_only=True):
     context: Context = Context()
     hidden: list[Hidden] = []
     shortcuts: list[Transition] = []
-    """What was seen, where `transitions` has a path through the states that were skipped."""
+    """The transitions of time as they were seen, where continuity has replaced or added to them."""
     parts: list["System"] = []
     """The processes that push one variable, such as inflow and outflow, each as a machine."""
     influences: dict[str, dict[str, float]] = {}
     """In a part: for each of its states, the rate that it adds to the variable that it pushes."""
+
+    @property
+    def observed(self) -> list[Transition]:
+        """The transitions as they were seen, from one row to the next."""
+        mended = {(t.source, t.target, None) for t in self.shortcuts}
+        seen = (t for t in self.transitions if not t.inferred)
+        return self.shortcuts + [t for t in seen if (t.source, t.target, t.action) not in mended]
 
     @property
     def actions(self) -> list[str]:

@@ -18,3 +18,7 @@ def objects_of(name: str, is_action: bool = False) -> set[str]:
 def is_anothers(action: str) -> bool:
     """Whether another agent did it: "push lamp by cat", but not "raise by 5"."""
     return bool(re.search(r"\S \S+ by [^\W\d]\S*$", action))
+
+
+def words(variable: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", variable.lower()))

@@ -21,7 +21,7 @@ def add_needs(
     action: Ints,
     actions: Sequence[str | None],
 ) -> None:
-    """Give each transition the tests that nearly always held when it fired, and often did not."""
+    """Give each transition the test that nearly always held when it fired, and often did not."""
     if not outside:
         return
     rows = np.flatnonzero(~outside[0].first)
@@ -34,8 +34,8 @@ def add_needs(
         # Time may bring the change sooner under a condition, or bring this one and not another.
         rivals = [chances] if transition.action else [chances, chances[changed[chances]]]
         needs = (_need(course, fired, rivals) for course in outside)
-        best = sorted((need for need in needs if need), key=lambda need: -need[0])
-        transition.when = tuple(condition for bits, condition in best[:2] if bits > best[0][0] / 2)
+        if best := max(filter(None, needs), key=lambda need: need[0], default=None):
+            transition.when = (best[1],)
 
 
 def _need(course: Course, fired: Ints, rivals: list[Ints]) -> tuple[float, Condition] | None:
@@ -57,8 +57,8 @@ def _tests(course: Course) -> Iterator[tuple[Bools, Condition]]:
     """Each zone, and for a quantity all the zones up to it, and all from it on."""
     places, lowest, highest = np.arange(len(course.zones)), course.zones[0], course.zones[-1]
     for place, zone in enumerate(course.zones):
+        yield places == place, Condition(course.name, zone)
         if course.measured and isinstance(zone, Interval):
             assert isinstance(lowest, Interval) and isinstance(highest, Interval)
             yield places >= place, Condition(course.name, hull(zone, highest))
             yield places <= place, Condition(course.name, hull(lowest, zone))
-        yield places == place, Condition(course.name, zone)

@@ -27,7 +27,14 @@ def find_parts(system: System, variable: str, switches: list[str]) -> list[Syste
     ]
     factors = [*switches, *(hidden.name for hidden in system.hidden if hidden.actions)]
     settings = {f: list(dict.fromkeys(_setting(s, f) for s, _ in free)) for f in factors}
-    settings = {f: v for f, v in settings.items() if 1 < len(v) <= _MOST_VALUES and None not in v}
+    least = 0.03 * sum(state.rows for state, _ in free)
+    settings = {
+        factor: values
+        for factor, values in settings.items()
+        if 1 < len(values) <= _MOST_VALUES
+        and None not in values
+        and all(sum(s.rows for s, _ in free if _setting(s, factor) == v) > least for v in values)
+    }
     rates = np.array([quality.rate for _, quality in free])
     weights = np.sqrt([state.rows for state, _ in free])
 
@@ -54,6 +61,8 @@ def find_parts(system: System, variable: str, switches: list[str]) -> list[Syste
         key=lambda terms: abs(sum(pushes[term] for term in terms)),
     )
     rest_rate = sum(pushes[term] for term in idle) / len(idle)
+    if abs(rest_rate) < 0.05 * np.abs(rates).max():
+        rest_rate = 0.0
     parts = []
     for factor, base in idle:
         rate = {v: pushes[factor, v] - pushes[factor, base] + rest_rate for v in settings[factor]}
@@ -96,6 +105,9 @@ def _part(system: System, factor: str, variable: str, rates: Mapping[Setting, fl
         source, target = place[transition.source], place[transition.target]
         if source and target:
             counts[source, target, transition.action] += transition.count
+    for state in states:
+        entries = (n for (source, target, _), n in counts.items() if source != target == state.id)
+        state.visits = max(sum(entries), 1)
     moving = {action for source, target, action in counts if source != target}
     transitions = [
         Transition(source=source, target=target, action=action, count=count)

@@ -94,14 +94,14 @@ class LearnQModel:
             for name, (place, trend, change) in zip(self.context, triples[number], strict=False):
                 if place >= 0:
                     one.values[name] = Quality(senses[name].space[place], trend, change=change)
-        leads = [name for name in self.context if senses[name].window][:1]
+        lead = next((name for name in self.context if senses[name].window), None)
         system = System(
-            name=system_name(self.context, [*leads, *self.context][0], list(taken)),
+            name=system_name(self.context, lead or self.context[0], list(taken)),
             variables=list(self.context),
             states=states,
             transitions=transitions,
         )
-        add_labels(system, senses, leads)
+        add_labels(system, senses, lead)
         return system, state
 
 

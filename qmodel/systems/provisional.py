@@ -103,7 +103,7 @@ class Provisional:
             )
         spaces = {name: sense.space for name, sense in self.senses.items()}
         model, _ = assemble(trace, RuleSet(spaces=spaces, rules=[]), self.senses, systems)
-        return model, [system.states[state[-1]].label for system, state in systems]
+        return model, [f"{system.name}: {system.states[state[-1]].label}" for system, state in systems]
 
     @property
     def current(self) -> tuple[int, ...]:
@@ -118,7 +118,8 @@ class Provisional:
     def _rebuild(self) -> None:
         trace = self._recorded()
         self._built, self._done_then, self._waiting = self._rows, self._done.copy(), []
-        found = survey(trace, {name: dwell_space(trace, name) for name in informative(trace)})
+        spaces = {name: dwell_space(trace, name) for name in informative(trace)}
+        found = survey(trace, RuleSet(spaces=spaces, rules=[]))
         groups = found.groups
         if found.courses and sum(map(len, trace.actions.values())) < _EARLY:
             groups = [Group(found.courses, set(trace.actions))]
@@ -128,7 +129,7 @@ class Provisional:
             measured = find_states(group.courses, action).measured
             senses = {c.name: c.sense for c in group.courses if c in measured or not c.measured}
             if senses := senses or {c.name: c.sense for c in group.courses[:1]}:
-                lag = max(sense.window + sense.smoothing for sense in senses.values())
+                lag = max(sense.lag for sense in senses.values())
                 self._machines.append(
                     (LearnQModel(senses, lag + 1 if measured else 0), group.actions)
                 )

@@ -56,3 +56,10 @@ def reading_price(states: int) -> float:
     readable has to grow with the log. It grows with the square of the states, as edges do.
     """
     return (states / 16) ** 2
+
+
+def excess(count: float, expected: float) -> float:
+    """The bits saved by allowing for a count of chance events that is above what was expected."""
+    if count <= expected:
+        return 0.0
+    return count * math.log2(count / max(expected, 1e-9)) - (count - expected) / math.log(2)

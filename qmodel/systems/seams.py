@@ -15,7 +15,6 @@ from qmodel.arrays import (
     joint,
     latest,
     runs,
-    table,
     upcoming,
 )
 
@@ -49,36 +48,47 @@ class Aspect(NamedTuple):
     """In each stretch."""
     scale: Floats | None = None
     """For each value, the fewest rows that a run of it counts as."""
-    weight: float = 1.0
+    lag: int = 0
+    """For a quantity: the rows that it takes to be seen to follow the discrete aspects."""
 
 
 def absorb(
-    stretches: Stretches, aspects: Sequence[Aspect], kept: Ints | None, longest: float
+    stretches: Stretches, labels: Ints, aspects: Sequence[Aspect], kept: Ints | None, longest: float
 ) -> tuple[Ints, Bools]:
     """The state of each stretch, and whether the stretch is that state's own and no seam.
 
-    A state is a combination of the aspects. One that is mostly brief, for no more than `longest`
+    The `labels` are the states so far. One that is mostly brief, for no more than `longest`
     rows, or rare, is given to the neighbour that it is most like, among those alike in `kept`.
     """
-    labels = joint(*(aspect.values for aspect in aspects))
     forced = stretches.first | (stretches.action > 0)
     if forced.all():
         return labels, forced
-    span = np.full(len(labels), np.inf)
-    for values, scale, _ in aspects:
+    span, changed = np.full(len(labels), np.inf), stretches.first.copy()
+    for values, scale, lag in aspects:
         starts, sizes, rows = stretches.runs(values)
         whole = rows if scale is None else np.maximum(rows, scale[values[starts]])
         span = np.minimum(span, np.repeat(whole, sizes))
+        changed[starts] |= not lag
     starts, _, lengths = stretches.runs(labels)
-    kind = labels[starts]
+    kind, span = labels[starts], np.maximum.reduceat(span, starts)
     passing = ~np.append(forced[starts[1:]], False) & (lengths <= longest)
+    age = stretches.start[starts] + lengths - stretches.start[latest(changed)[starts]]
+    lagging = age <= 1.3 * max((aspect.lag for aspect in aspects), default=0)
     rows, visits = np.bincount(kind, lengths), np.bincount(kind)
-    seam = np.bincount(kind, lengths * (passing & (lengths < BRIEF * span[starts]))) > rows / 2
-    rare = (rows < 0.005 * rows.sum()) & (visits < max(0.015 * len(kind), 1 + (len(kind) > 30)))
-    if np.isfinite(longest):
-        rare &= np.bincount(kind, passing & ~forced[starts]) > visits / 2
-    seam |= rare
-    example = examples(labels)
+    seam = np.bincount(kind, lengths * (lagging | passing & (lengths < BRIEF * span))) > rows / 2
+    rare = (rows < 0.005 * rows.sum()) & (visits < 0.015 * len(kind))
+    rare |= (rows < 0.015 * rows.sum()) & (visits == 1) & (len(kind) > 50)
+    unforced = np.bincount(kind, passing & ~forced[starts]) > visits / 2
+    fleeting = unforced & (rows <= 2.5 * visits) & (rows < 0.03 * rows.sum())
+    if np.isfinite(longest):  # A step of a program may be rare or quick, but it leads one way.
+        ways = joint(kind, np.roll(kind, -1))
+        usual = np.bincount(ways)[ways] > 0.8 * visits[kind]
+        rare &= unforced
+        fleeting &= (np.bincount(kind, usual) == 0) | (rows < 0.01 * rows.sum())
+        fleeting &= len(aspects) > 1
+    seam |= rare | fleeting
+    longest_first = np.argsort(-stretches.length, kind="stable")
+    example = longest_first[examples(labels[longest_first])]
     family = np.zeros(len(rows), int) if kept is None else kept[example]
     for member in np.unique(family):  # Whatever is kept needs a state to be in.
         if seam[family == member].all():
@@ -89,7 +99,8 @@ def absorb(
 
     def distance(one: Ints, other: Ints) -> Floats:
         apart = sum(
-            w * (values[example[one]] != values[example[other]]) for values, _, w in aspects
+            (1 if lag else 10) * (values[example[one]] != values[example[other]])
+            for values, _, lag in aspects
         )
         return np.where(family[one] == family[other], apart, np.inf)
 
@@ -110,8 +121,3 @@ def absorb(
     labels = labels.copy()
     labels[loose] = chosen
     return joint(labels), own
-
-
-def commonest(labels: Ints, values: Ints, weights: Ints) -> Ints:
-    """For each label, the value that it most often has."""
-    return np.asarray(table(labels, values, weights).argmax(1))

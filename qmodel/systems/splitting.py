@@ -6,11 +6,10 @@ edges, and so on. Since an edge may lead back to an earlier state, memory is not
 """
 
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
-from qmodel.arrays import Floats, Ints, examples, grouped, joint, table
+from qmodel.arrays import Floats, Ints, examples, grouped, joint, table, walk
 from qmodel.systems.events import Events
 from qmodel.systems.score import CONCENTRATION, entropy, refined_length, rising
 
@@ -25,49 +24,50 @@ _MOST_SPLITS = 200
 class Split:
     state: Ints
     """After each event."""
-    saved: float
-    """The bits that it saves on the events that were searched."""
+    cost: float
+    """The bits for its states and edges."""
 
 
-def find_split(events: Events, price: float) -> Split | None:
-    """The split that saves the most bits, if any does, at `price` bits for each extra state."""
+def find_split(events: Events, outcomes: Ints, price: float) -> Split | None:
+    """The split that saves the most bits of the `outcomes`, if any, at `price` for each state."""
     symbols = joint(events.input, events.state)
     sample = events.head(SAMPLE)
     symbol, context, visible = symbols[: len(sample)], sample.context, sample.state
-    futures = _Futures(sample)
+    outcome = outcomes[: len(sample)]
+    futures = _Futures(sample, outcome)
     if not futures.any:
         return None
-    plain = refined_length(context, 0 * context, visible)
+    plain = refined_length(context, 0 * context, outcome)
     shown = events.state[examples(symbols)]
     state, best, moves, idle = visible, 0.0, None, 0
     for _ in range(_ROUNDS):
         before = sample.before(state)
         edge = joint(before, symbol)
         found = futures.cluster(edge, price)[edge]
-        size = int(found.max()) + 1
-        if size == len(np.unique(shown[: symbol.max() + 1])) and moves is None:
+        if moves is None and found.max() + 1 == len(np.unique(visible)):
             return None
         # A new state moves on as did the old one that it most overlaps, which closes the machine.
         old = _moves(before, symbol, found, sample, shown)
-        closed = old[np.append(0, table(found, state).argmax(1) + 1)]
-        state = _play(closed, symbol, sample)
+        closed = old[table(found, state).argmax(1) + 1]
+        state = walk(closed, symbol, 0)
         edges = examples(joint(sample.before(state), symbol))
         wiring = len(edges) * (entropy(state[edges]) - entropy(visible[edges]))
         extra = len(np.unique(state)) - len(np.unique(visible))
-        saved = plain - refined_length(context, sample.before(state), visible)
-        saved -= wiring + price * extra
+        cost = wiring + price * extra
+        saved = plain - refined_length(context, sample.before(state), outcome) - cost
         idle = 0 if saved > 1.001 * best + 1 else idle + 1
         if saved > best:
-            best, moves = saved, closed
+            best, best_cost, moves = saved, cost, closed
         if idle == 3:
             break
     if moves is None:
         return None
-    return Split(joint(events.state, _play(moves, symbols, events)), best)
+    return Split(joint(events.state, walk(moves, symbols, 0)), best_cost)
 
 
 def _moves(before: Ints, symbol: Ints, found: Ints, sample: Events, shown: Ints) -> Ints:
-    """The state after each state and symbol. Where none was seen, the one usual for the symbol."""
+    """The state after each state and symbol. Line 0 is for the start, and n + 1 for state n."""
+    # For an edge that was never seen, the state that is usual after its symbol.
     usual = table(sample.state, found).argmax(1)
     moves = np.tile(usual[np.minimum(shown, len(usual) - 1)], (before.max() + 2, 1))
     counts = table(symbol, found)
@@ -79,19 +79,10 @@ def _moves(before: Ints, symbol: Ints, found: Ints, sample: Events, shown: Ints)
     return moves
 
 
-def _play(moves: Ints, symbol: Ints, events: Events) -> Ints:
-    """The state after each symbol. Line 0 of `moves` is for the start, and line n + 1 state n's."""
-    lines = moves[1:].tolist()
-    path = accumulate(
-        symbol[1:].tolist(), lambda state, read: lines[state][read], initial=moves[0, symbol[0]]
-    )
-    return np.fromiter(path, np.int64, len(symbol))
-
-
 class _Futures:
     """What followed each event: at each depth a line, all that was known, and its outcome."""
 
-    def __init__(self, events: Events) -> None:
+    def __init__(self, events: Events, outcome: Ints) -> None:
         self.visible = events.state
         at, lines, cells = [], [], []
         alive, path = np.arange(len(events)), events.state
@@ -100,10 +91,11 @@ class _Futures:
             alive = alive[goes_on]
             line = joint(path[goes_on], events.input[alive + depth])
             path = joint(line, events.state[alive + depth])
-            open_ = np.bincount(path)[path] < np.bincount(line)[line]  # The rest tell nothing.
+            cell = joint(line, outcome[alive + depth])
+            open_ = np.bincount(cell)[cell] < np.bincount(line)[line]  # The rest tell nothing.
             at.append(alive[open_])
             lines.append(line[open_] * DEPTH + depth - 1)
-            cells.append(path[open_] * DEPTH + depth - 1)
+            cells.append(cell[open_] * DEPTH + depth - 1)
         self.at = np.concatenate(at)
         self.any = len(self.at) > 0
         # Numbered by visible state first, so that each one's lines and cells lie together.

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qmodel.arrays import Bools, Ints, joint, runs
+from qmodel.arrays import Bools, Ints, changes, examples, grouped, joint, runs, table
 from qmodel.systems.course import Course
+from qmodel.systems.delays import credit_delays
 from qmodel.systems.score import entropy, reading_price
 from qmodel.systems.seams import Aspect, Stretches, absorb
 
@@ -26,6 +27,8 @@ class Visible:
     """Whether a stretch shows its state's own values, and is not a seam that was given to it."""
     mode: Ints
     """The combination of the discrete variables."""
+    waiting: Ints
+    """The action whose slow effect is still to come, or 0."""
     measured: list[Course]
     """The quantities whose phases tell states apart. The others only describe them."""
 
@@ -42,21 +45,51 @@ def find_states(courses: Sequence[Course], action: Ints) -> Visible:
 
     discrete = _switches(sample, [course for course in courses if not course.measured])
     mode, own = _modes(stretches, discrete)
-    measured = _quantities(sample, mode[:_SAMPLE], [c for c in courses if c.measured])
-    if not measured:
-        return Visible(stretches, mode, own, mode, [])
-    state, solid = _split(stretches, mode, measured)
-    return Visible(stretches, state, own & solid, mode, measured)
+    quantities = [course for course in courses if course.measured]
+    measured = _quantities(sample, mode[:_SAMPLE], quantities)
+    state = mode
+    if measured:
+        state, solid = _split(stretches, mode, measured)
+        state, own = _join_legs(stretches, state, mode, quantities), own & solid
+    lag = max((course.sense.lag for course in measured), default=0)
+    delayed, credited, waiting = credit_delays(stretches, state, lag)
+    mode = mode[examples(state)][delayed]
+    return Visible(stretches, joint(delayed, waiting), own & ~credited, mode, waiting, measured)
 
 
 def _modes(stretches: Stretches, discrete: Sequence[Course]) -> tuple[Ints, Bools]:
     aspects = [Aspect(course.phase[stretches.start]) for course in discrete]
-    return absorb(stretches, aspects or [Aspect(0 * stretches.start)], None, SKEW)
+    labels = joint(0 * stretches.start, *(aspect.values for aspect in aspects))
+    return absorb(stretches, labels, aspects, None, SKEW)
 
 
 def _split(stretches: Stretches, mode: Ints, measured: Sequence[Course]) -> tuple[Ints, Bools]:
-    phases = [Aspect(course.phase[stretches.start], course.scale) for course in measured]
-    return absorb(stretches, [Aspect(mode), *phases], mode, np.inf)
+    aspects = aspects_of(stretches, mode, measured)
+    return absorb(stretches, joint(*(aspect.values for aspect in aspects)), aspects, mode, np.inf)
+
+
+def aspects_of(stretches: Stretches, mode: Ints, measured: Sequence[Course]) -> list[Aspect]:
+    phases = (Aspect(c.phase[stretches.start], c.scale, c.sense.lag) for c in measured)
+    return [Aspect(mode), *phases]
+
+
+def _join_legs(stretches: Stretches, state: Ints, mode: Ints, courses: Sequence[Course]) -> Ints:
+    """Make one state of two that are the same motion, before and after a mark that it passes."""
+    trends = np.array(
+        [
+            table(state, c.trend[c.phase[stretches.start]] + 1, stretches.length).argmax(1) - 1
+            for c in courses
+        ]
+    )
+    kind = joint(mode[examples(state)], *(trends + 1))
+    timed = np.flatnonzero(changes(state) & ~stretches.first & (stretches.action == 0))
+    merged = np.arange(len(kind))
+    for source, targets in enumerate(grouped(state[timed - 1], state[timed])):
+        if len(targets) and trends[:, source].any():
+            target = np.bincount(targets).argmax()
+            if kind[source] == kind[target] and np.mean(targets == target) > 0.7:
+                merged[merged == merged[source]] = merged[target]
+    return joint(merged[state])
 
 
 def _switches(sample: Stretches, discrete: list[Course]) -> list[Course]:
@@ -85,9 +118,11 @@ def _quantities(sample: Stretches, mode: Ints, measured: list[Course]) -> list[C
         state = _split(sample, mode, chosen)[0]
         known = entropy(state, sample.length)
         unexplained = [entropy(joint(state, phase), sample.length) - known for phase in phases]
-        before = joint(np.roll(state, 1), sample.action)
-        moves = (entropy(joint(before, state)) - entropy(before)) / sample.length.mean()
-        return sum(unexplained) + moves + reading_price(int(state.max()) + 1)
+        # What a reader wants of a machine is to know what comes next.
+        moved = np.flatnonzero(changes(state) & ~sample.first)
+        before = joint(state[moved - 1], sample.action[moved])
+        doubt = entropy(joint(before, state[moved])) - entropy(before)
+        return sum(unexplained) / len(phases) ** 0.5 + doubt / 2 + reading_price(int(state.max()) + 1)
 
     chosen: list[Course] = []
     least, candidates = cost([]) if measured else 0.0, measured
@@ -99,5 +134,5 @@ def _quantities(sample: Stretches, mode: Ints, measured: list[Course]) -> list[C
         if candidates:
             least = costs[candidates[0]]
             chosen.append(candidates[0])
-            candidates = candidates[1:9]
+            candidates = [c for c in candidates[1:9] if not c.is_twin_of(chosen[-1])]
     return chosen

@@ -1,6 +1,7 @@
 """The first look at a trace: how to perceive each variable, and which ones belong together."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ from qmodel.arrays import Floats
 from qmodel.perception.space import Space
 from qmodel.perception.triples import Sense
 from qmodel.regions.informative import accumulates, informative
+from qmodel.rules.rule import RuleSet
 from qmodel.systems.calibration import calibrate, is_discrete
 from qmodel.systems.course import Course, follow
-from qmodel.systems.focus import Link, find_links
+from qmodel.systems.focus import Focus, Link
 from qmodel.systems.grouping import Group, find_groups
 from qmodel.systems.readings import Actions, actions_of, setting
+from qmodel.trace.derived import mentioned
 from qmodel.trace.trace import Trace
 
 MOST_REGIONS = 5000
@@ -33,8 +36,8 @@ def find_senses(trace: Trace, spaces: Mapping[str, Space]) -> dict[str, Sense]:
     return {name: calibrate(trace, name, spaces[name]) for name in names}
 
 
-def survey(trace: Trace, spaces: Mapping[str, Space]) -> Survey:
-    senses = find_senses(trace, spaces)
+def survey(trace: Trace, rules: RuleSet) -> Survey:
+    senses = find_senses(trace, rules.spaces)
     controls = {name: sense for name, sense in senses.items() if name in trace.controls}
     actions = actions_of(trace, controls)
     acted = np.zeros(len(trace), bool)
@@ -45,19 +48,34 @@ def survey(trace: Trace, spaces: Mapping[str, Space]) -> Survey:
         for name, sense in senses.items()
         if not (measured := not is_discrete(trace, name)) or not _is_tally(trace.variables[name])
     ]
-    # A control's settings stand for the control, and nothing causes them but the one who acts.
-    settings = {setting(n, r.name): n for n, sense in controls.items() for r in sense.space}
-    links = [
-        Link(settings[link.cause], link.effect, False, link.bits)
-        if link.cause in settings
-        else link
-        for link in find_links(courses, actions, trace.controls)
-    ]
-    groups = find_groups(courses, links, actions)
-    for group in groups:
-        names = group.names
-        group.actions |= {a for a, control in settings.items() if control in names and a in actions}
+    if not courses:
+        return Survey(senses, actions, [], [])
+    focus, names = Focus(courses, actions, sum(map(len, trace.actions.values()))), {course.name for course in courses}
+    settings = {setting(n, r.name): n for n in controls.keys() & names for r in controls[n].space}
+
+    def causes(effects: Sequence[Course], barred: Collection[Course]) -> list[Link]:
+        """A control's settings stand for the control, and are all that changes it."""
+        links = [link for e in effects if e.name not in controls for link in focus.links(e, barred)]
+        links = [
+            link._replace(cause=settings[link.cause], is_action=False) if link.cause in settings else link
+            for link in links
+        ]
+        if not barred:
+            links += [Link(a, settings[a], True, 0) for a in actions if a in settings]
+        return links
+
+    groups = find_groups(courses, causes, _rule_links(rules, names))
     return Survey(senses, actions, courses, groups)
+
+
+def _rule_links(rules: RuleSet, names: Collection[str]) -> Iterator[Link]:
+    """A log with a handful of changes shows no cause. Its rules, on rates and levels, may."""
+    for rule in rules.rules:
+        outcome = rule.outcome.variable
+        effects = mentioned(rules.derived[outcome]) if outcome in rules.derived else {outcome}
+        for cause, effect in product((test.variable for test in rule.conditions), sorted(effects)):
+            if cause in names and effect in names and cause != effect:
+                yield Link(cause, effect, False, 10 * rule.probability)
 
 
 def _is_tally(values: Floats) -> bool:

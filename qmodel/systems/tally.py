@@ -12,11 +12,6 @@ from qmodel.systems.model import Duration, Quality, State, Transition
 from qmodel.trace.trace import Trace
 
 
-def in_order_of_appearance(labels: Ints) -> Ints:
-    labels = joint(labels)
-    return np.argsort(np.argsort(examples(labels))).astype(np.int32)[labels]
-
-
 def tally(
     trace: Trace,
     state: Ints,
@@ -101,7 +96,8 @@ def qualities(trace: Trace, course: Course, state: Ints, own: Bools) -> list[Qua
         return found
     values = trace.variables[course.name]
     starts, lengths = runs(changes(state) | trace.first)
-    lows, highs = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+    shown = np.where(own, values, np.nan)
+    lows, highs = np.fmin.reduceat(shown, starts), np.fmax.reduceat(shown, starts)
     entered, ends = starts - ~trace.first[starts], starts + lengths - 1
     moved = np.bincount(state[starts], np.nan_to_num(values[ends] - values[entered]))
     took = np.bincount(state[starts], trace.time[ends] - trace.time[entered])

@@ -133,11 +133,9 @@ class Chain:
         self.start = _shares(np.array([s.starts for s in states]) + _shares(rows))
         place = {state.id: number for number, state in enumerate(states)}
         self._counts: dict[str | None, list[tuple[int, int, float]]] = {None: []}
-        for t in system.transitions + system.shortcuts:
-            if not t.inferred:
-                edge = place[t.source], place[t.target], t.count
-                self._counts.setdefault(t.action, []).append(edge)
-                rows[place[t.source]] -= t.count
+        for t in system.observed:
+            self._counts.setdefault(t.action, []).append((place[t.source], place[t.target], t.count))
+            rows[place[t.source]] -= t.count
         self._trust = _concentration([edges for a, edges in self._counts.items() if a])
         self._counts[None] += [(n, n, stays) for n, stays in enumerate(rows) if stays > 0]
         looks = [tuple(q and (q.region, q.trend) for q in s.values.values()) for s in states]

@@ -35,6 +35,8 @@ class BlenderWorld(World):
         if not (0 <= noise <= 1 and 0 <= clumsy <= 1):
             raise QModelError("Noise and clumsiness are shares: give each from 0 to 1.")
         self._flaws = {"noise": noise, "clumsy": clumsy}
+        self.seeds: list[int] = []
+        """Of each episode so far, with which it can be played again."""
         self.pid: int | None = None
         """The process id of a Blender that we started."""
         with ExitStack() as started:
@@ -54,6 +56,7 @@ class BlenderWorld(World):
             self._started = started.pop_all()
 
     def reset(self, seed: int = 0) -> Snapshot:
+        self.seeds.append(seed)
         if self._link.finished:  # Having heard so, we may begin anew, as a replay does.
             self._link.ask("hello")
         return _snapshot(self._link.ask("reset", seed=int(seed), **self._flaws))

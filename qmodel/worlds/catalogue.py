@@ -63,7 +63,7 @@ def _blender(scene: Path | str, noise: float, clumsy: float, keys: Path | None =
     from qmodel.worlds.blender import BlenderWorld
     from qmodel.worlds.keys import load_keys
 
-    return BlenderWorld(scene, noise=noise, clumsy=clumsy, keys=keys and load_keys(keys))
+    return BlenderWorld(scene, noise=noise, clumsy=clumsy, keys=load_keys(keys) if keys else None)
 
 
 def _game(settings: Path) -> World:

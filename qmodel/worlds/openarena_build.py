@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from qmodel.bundled import bundled
+from qmodel.bundled import bundled, cache
 from qmodel.errors import QModelError
 
 ENGINE = Path("/usr/lib/ioquake3/ioquake3")
@@ -29,8 +29,7 @@ def built_mod(patch: Path = PATCH) -> Path:
         raise QModelError(f"OpenArena is not installed.\n{install_advice()}")
     sources = (stock, patch / "statelog.patch", patch / "cg_statelog.c", patch / "build.sh")
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    module = cache / "qmodel" / "openarena" / digest[:16] / stock.name
+    module = cache("openarena") / digest[:16] / stock.name
     if not module.exists():
         try:
             _build(patch, module)
