@@ -1,13 +1,14 @@
 """What is left to try in one machine, and what each try is worth."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from qmodel.agent.prospects import prospects, tries
-from qmodel.arrays import Bools, Floats, Ints, changes, examples, grouped, joint, latest, runs
+from qmodel.arrays import Bools, Floats, Ints, changes, grouped, latest, runs
+from qmodel.systems.fine import counted
 from qmodel.trace.trace import Trace
 
 DISCOUNT = 0.9
@@ -65,71 +66,76 @@ def influence(reading: Ints, first: Bools, deeds: Deeds, lag: int) -> Floats:
     return found
 
 
+class Machine(NamedTuple):
+    state: Ints
+    """In each row."""
+    moving: Bools
+    """For each state, whether something is rising or falling there."""
+    influences: Floats
+    """For each action, how surely it changes the machine."""
+
+
 class Agenda:
     """One machine's tries. Its options are the actions, and after them, waiting."""
 
-    def __init__(
-        self,
-        state: Ints,
-        moving: Bools,
-        influences: Floats,
-        first: Bools,
-        deeds: Deeds,
-        lag: int,
-    ) -> None:
-        self.moving, self.wait, self.lag = moving, deeds.choices, lag
-        self.influences = influences
-        self.start = state[first]
+    def __init__(self, machine: Machine, first: Bools, deeds: Deeds, lag: int) -> None:
+        state, self.moving, self.influences = machine
+        states, self._start = len(self.moving), state[first]
         starts, lengths = runs(changes(state) | first)
+        stays = grouped(state[starts], lengths, states)
+        self._lasting = np.array([len(stay) < 3 or np.quantile(stay, 0.7) > lag for stay in stays])
+        """Whether there is time to act in each state."""
 
-        acted = np.zeros(len(state), bool)
-        acted[deeds.row[influences[deeds.action] > 0]] = True
-        timed = np.flatnonzero(~first[starts] & (starts - latest(acted | first)[starts] >= lag))
-        natural = grouped(state[starts[timed] - 1], lengths[timed - 1], len(moving))
-        self.lasts = np.array([np.median(stay) if len(stay) else np.inf for stay in natural])
+        caused = first.copy()
+        caused[deeds.row[self.influences[deeds.action] > 0]] = True
+        timed = np.flatnonzero(starts - latest(caused)[starts] >= lag)
+        undisturbed = grouped(state[starts[timed] - 1], lengths[timed - 1], states)
+        self.lasts = np.array([np.median(stay) if len(stay) else np.inf for stay in undisturbed])
         """The rows that each state lasts when it is left alone."""
-
-        self.patience = np.where(self.lasts < np.inf, 2 * self.lasts + 4 * lag, QUIET_ROWS)
-        self.patience[~moving] = np.minimum(self.patience[~moving], QUIET_ROWS)
+        self.patience = 2 * self.lasts + 4 * lag
         """The rows after which a wait has been in vain."""
-        vain = np.repeat(starts, (lengths // self.patience[state[starts]]).astype(int))
+        self.patience[np.isinf(self.lasts) | (~self.moving & (self.patience > QUIET_ROWS))] = (
+            QUIET_ROWS
+        )
+        vain = np.repeat(starts + 1, (lengths // self.patience[state[starts]]).astype(int))
 
-        waits = np.append(starts[timed], vain + 1)
-        row, option = np.append(deeds.row, waits), np.append(deeds.action, 0 * waits + self.wait)
-        outcome = state[np.append(np.minimum(deeds.row + lag - 1, deeds.until), waits)]
-        move = joint(state[row - 1], option, outcome)
-        at = examples(move)
-        self.moves = np.column_stack(
-            [state[row[at] - 1], option[at], outcome[at], np.bincount(move)]
-        )
-        self.tried = tries(self.moves, len(moving), self.wait + 1)
-        works = np.append(influences > 0, True)[self.moves[:, 1]]
-        self.news = int(row[at][works].max(initial=0))
-        """The last row with a move that was not seen before."""
-        self.moves = self.moves[works]
+        waits = np.append(starts[timed], vain)
+        row = np.append(deeds.row, waits)
+        option = np.append(deeds.action, np.full(len(waits), deeds.choices))
+        shown = np.append(np.minimum(deeds.row + lag - 1, deeds.until), waits)
+        moves, move = counted(state[row - 1], option, state[shown])
+        self.tried = tries(moves, states, deeds.choices + 1)
+        works = np.append(self.influences > 0, True)[moves[:, 1]]
+        self._moves = moves[works]
+
+        late = row > 0.75 * len(state)
+        news = works & (np.bincount(move, ~late, len(moves)) == 0)
+        self.stable = bool(news.sum() <= 0.05 * np.count_nonzero(late & works[move]) + 1)
+        """Whether the last quarter of the trace shows hardly a move that the rest does not."""
         usual = np.zeros_like(self.tried)
-        np.maximum.at(usual, tuple(self.moves[:, :2].T), self.moves[:, 3])
+        np.maximum.at(usual, (moves[:, 0], moves[:, 1]), moves[:, 3])
         self._doubt = 1 - usual / np.maximum(self.tried, 1)
-        stays = self.moves[self.moves[:, 0] == self.moves[:, 2]]
-        self.silent = (tries(stays, *self.tried.shape) > 0.8 * self.tried)[:, :-1] & (
-            influences > 0.6
-        )
+        unmoved = tries(moves[moves[:, 0] == moves[:, 2]], *self.tried.shape) > 0.8 * self.tried
+        self.silent = unmoved[:, :-1] & (self.influences > 0.6)
         """Where an action that works elsewhere shows nothing. It may turn something hidden."""
 
-    def worths(self, state: int) -> tuple[Floats, Floats, float]:
-        """The prize of each option here, that of what it leads on to, and that after a reset."""
+    def worths(self, state: int) -> Floats:
+        """The best prize that each option has or leads on to from here; and last, a reset."""
         prize = self._prizes()
-        ahead = prospects(self.moves, prize, DISCOUNT)
-        afresh = np.maximum(prize, ahead).max(1)[self.start].mean()
-        return prize[state], ahead[state], DISCOUNT**3 * float(afresh)
+        worths = np.maximum(prize, prospects(self._moves, prize, DISCOUNT))
+        return np.append(worths[state], DISCOUNT**3 * worths.max(1)[self._start].mean())
 
     def _prizes(self) -> Floats:
         # Where outcomes differ, it takes more tries to find the cut that tells them apart.
-        prize = np.append(self.influences, 1) / (1 + self.tried / (1 + 3 * self._doubt))
-        # What has never done anything gets one try in each state, ever lower on the list.
-        done = self.tried[:, :-1]
-        hope = np.maximum(0.9 / (1 + done.sum(0)), 0.19) * (done == 0)
-        prize[:, :-1] = np.maximum(prize[:, :-1], hope * np.where(self.moving, 0.7, 1)[:, None])
+        tried = self.tried / (1 + 3 * self._doubt)
+        acting = self.influences / (1 + tried[:, :-1])
+        # What has done nothing so far gets one try in each state, ever lower on the list, but it
+        # is never left under a quarter of an even share.
+        done = self.tried[:, :-1].sum(0)
+        hope = np.where(4 * done * len(done) < done.sum(), 1, np.maximum(0.9 / (1 + done), 0.19))
+        hope = np.outer(np.where(self.moving, 0.7, 1), hope) * (self.tried[:, :-1] == 0)
+        acting = np.maximum(acting, hope) * self._lasting[:, None]
+        # A process is left alone as often as it is interrupted. One whose end is unknown is first.
+        again = 1 / (1 + tried[:, -1] / max(np.count_nonzero(self.influences), 1))
         unfinished = np.where(self.moving, 1.1, 0.25) / (1 + 3 * self.tried[:, -1])
-        prize[:, -1] = np.where(self.lasts < np.inf, prize[:, -1], unfinished)
-        return np.asarray(prize)
+        return np.column_stack([acting, np.where(self.lasts < np.inf, again, unfinished)])

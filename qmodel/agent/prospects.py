@@ -52,10 +52,12 @@ def search(
     steps: int,
     width: int,
     random: np.random.Generator,
+    berth: float = 0,
 ) -> Route:
     """The route to the first point that is worth 1, or else to the one that is worth most.
 
     All the points that can be reached are followed at once, thinned at each step to `width`.
+    The route keeps `berth` away from where episodes end, until its worth is within that of 0.
     """
     choices, points = len(flow.actions), start[None]
     layers: list[tuple[Floats, Ints]] = []
@@ -66,7 +68,11 @@ def search(
         worths = worth(reached)
         if worths.max() > found[0]:
             found = float(worths.max()), step, int(worths.argmax())
-        kept = np.flatnonzero(~flow.ends(reached))
+        ends = flow.ends(reached)
+        if berth:
+            grazes = flow.ends(reached - berth) | flow.ends(reached + berth)
+            ends |= grazes & (worths < -berth)
+        kept = np.flatnonzero(~ends)
         if len(kept) > width:
             kept = kept[_thin(reached[kept], worths[kept], width, random)]
         layers.append((reached, kept))

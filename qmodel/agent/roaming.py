@@ -11,10 +11,11 @@ from qmodel.systems.fine import Flow, Table, learn_fine
 from qmodel.trace.trace import Trace
 from qmodel.worlds.world import Snapshot
 
-_LEAST_ROWS = 6000
+_LEAST_ROWS = 10_000
 """Before this, a lull in what is new may be bad luck."""
 _BOXES = 20_000
 """Visits are counted on a grid of about so many boxes."""
+_SLOTS = 1_000_003
 _HORIZON, _WIDTH = 100, 48
 _ASTRAY = 0.15
 
@@ -76,7 +77,7 @@ class Roamer:
             yield table.actions[action]
 
     def _through_flow(self, flow: Flow, trace: Trace) -> Choices:
-        visits = np.bincount(_boxes(_points(trace, flow)), minlength=_BOXES)
+        visits = np.bincount(_boxes(_points(trace, flow)), minlength=_SLOTS)
 
         def worth(points: Floats) -> Floats:
             return np.asarray((1 + visits[_boxes(points)]) ** -0.5)
@@ -110,9 +111,9 @@ def _points(trace: Trace, flow: Flow) -> Floats:
 
 def _boxes(points: Floats) -> Ints:
     size = points.shape[1]
-    side = int(np.clip(_BOXES ** (1 / size) - 2, 2, 30))
+    side = int(np.clip(_BOXES ** (1 / size), 3, 30))
     box = np.clip(np.floor((points + 1) / 2.0001 * side), -1, side).astype(int) + 1
-    return np.asarray(box @ (side + 2) ** np.arange(size) % _BOXES)
+    return np.asarray(box @ (side + 2) ** np.arange(size) % _SLOTS)
 
 
 def _novelty(trace: Trace, fine: Table | Flow) -> float:

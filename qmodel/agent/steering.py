@@ -96,7 +96,10 @@ class _Router:
         point = self.flow.scaled(values)
         point = np.where(np.isfinite(point), point, self.expected)
         if not self.route or np.abs(point - self.expected).max() > _ASTRAY:
-            route = search(self.flow, point, self._worth, HORIZON, _WIDTH, self.random)
+            for berth in (1.5 * _ASTRAY, 0):
+                route = search(self.flow, point, self._worth, HORIZON, _WIDTH, self.random, berth)
+                if route.worth >= 1:
+                    break
             hopeful = route.worth >= 1 or route.worth > self.nearest + 0.01
             self.fruitless = 0 if hopeful else self.fruitless + 1
             self.nearest = max(self.nearest, min(route.worth, 0))
