@@ -67,7 +67,7 @@ def test_names_stay_text_and_an_unusual_outcome_is_kept_if_needed(tmp_path, monk
     action, place = "go) (:action evil ; é", "a\n(:goal (and))" + HOSTILE[0]
     moves = {("start", action): {place: 1}, (place, "42"): {"start": 0.8, "end": 0.2}}
     model = Automaton(moves, ["start"]).learned(100, 12)
-    assert solved(tmp_path, model, "place = end") == f"do {action}\ndo 42\n"
+    assert solved(tmp_path, model, "place = end").splitlines()[::2] == [f"do {action}", "do 42"]
 
 
 def test_a_domain_alone_covers_every_system():

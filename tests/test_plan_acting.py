@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 import qmodel
 from qmodel.agent.actor import Actor
 from qmodel.agent.goal import met, parse_goal
 from qmodel.errors import QModelError
+from qmodel.systems.model import Duration
 from qmodel.systems.storage import save_model
 from tests.simulated import Automaton, Basin, Scullery, log_of, model_of, play
 
@@ -69,6 +71,29 @@ def test_a_broken_action_is_avoided():
         Automaton(moves | {("down", "lift"): {"down": 1}}, ["down"]), model, "place = up"
     )
     assert actor.reached and done(rows)[0] == "lift" and done(rows)[-2:] == ["climb", "climb"]
+
+
+def test_an_overdue_wait_is_met_with_an_action_that_seemed_to_do_nothing():
+    world = Automaton({("idle", "arm"): {"done": 1}, ("done", "clear"): {"idle": 1}}, ["idle"])
+    model = world.learned(20, 50)
+    [system] = model.systems
+    arming = next(t for t in system.transitions if t.action == "arm" and t.source != t.target)
+    system.transitions.append(structs.replace(arming, target=arming.source))
+    arming.action, arming.duration = None, Duration(9, 9, 9)
+    actor, rows = pursue(world, model, "place = done")
+    assert actor.reached and done(rows) == ["arm"] and len(rows) > 9
+
+
+def test_it_gives_up_in_a_world_that_never_rests():
+    class Restless(Automaton):
+        def _advance(self, actions):
+            self.state = {"day": "night", "night": "day"}.get(self.state, self.state)
+            return super()._advance(actions)
+
+    world = Restless({("dusk", "go"): {"day": 1}}, ["dusk"])
+    model, world.starts = world.learned(40, 10), ["day"]
+    actor, rows = pursue(world, model, "place = dusk")
+    assert not actor.reached and "nothing that was seen" in actor.notes[-1] and len(rows) < 50
 
 
 class Dry(Basin):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from qmodel.agent.goal import met
+from qmodel.agent.machine import Machine
 from qmodel.agent.planner import Lines
 from qmodel.agent.policy import SURE, Key, Policy, key_of
 from qmodel.agent.start import tracked
@@ -82,22 +83,23 @@ class Actor:
         for test in task.aside:
             if not met((test,), self._values):
                 raise GivenUp(f"no action was seen to change {test.variable}")
-        if any(
-            self.model.senses[name].window for m in task.machines for name in m.system.variables
-        ):
+        if self._glance() > 1:
             yield from [None] * (self._glance() - len(self._rows))  # A trend takes rows to show.
-        waiting_in, waited = tuple[str, ...](), 0
+        waiting_in, waited, lost = tuple[str, ...](), 0, 0
         while True:
             key = self._plan()
             node, option = key[0][0], self._policy.choices.get(key)
+            lost = 0 if key in self._policy.choices else lost + 1
+            # Not at once: the tracker may yet find its place, or an effect be late to show.
+            there = self._policy.success(key)
+            late = max(map(Machine.usual_stay, task.machines, node), default=0) if there else 0
+            if lost > 10 * self._glance() + late / self.model.step:
+                raise GivenUp("the values fell short of it" if there else task.why_not(node))
             if option is not None:
                 waited = 0
                 yield from self._try(key, option)
                 continue
             waited, waiting_in = waited * (task.ids(node) == waiting_in) + 1, task.ids(node)
-            if key not in self._policy.choices and waited > 10 * self._glance():
-                hopeless = not self._policy.success(key)
-                raise GivenUp(task.why_not(node) if hopeless else "the values fell short of it")
             if waited > self._patience(node):
                 waited = 0
                 yield from self._nudge(node)

@@ -3,11 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import product, repeat
+from itertools import product
 from typing import NamedTuple, TypeVar
 
 from qmodel.agent.goal import Comparison
-from qmodel.agent.scale import Scale, samples, seen
+from qmodel.agent.motion import samples
+from qmodel.agent.scale import Scale
 from qmodel.perception.space import Condition, Value
 from qmodel.systems.model import Model, Quality, State, System, Transition
 from qmodel.systems.names import is_anothers
@@ -45,12 +46,6 @@ def combined(spreads: Iterable[Mapping[T, float]]) -> dict[tuple[T, ...], float]
     }
 
 
-def own_actions(system: System) -> list[str]:
-    """Those in which no other agent had a part."""
-    done = {t.action for t in seen(system) if t.action}
-    return sorted(a for a in done if not any(map(is_anothers, a.split(JOIN))))
-
-
 class Machine:
     def __init__(self, model: Model, system: System, goal: Sequence[Comparison]) -> None:
         self.system, self.states, self._model = system, system.states, model
@@ -59,13 +54,15 @@ class Machine:
             for name in system.variables
             if (tests := [test for test in goal if test.variable == name])
         ]
-        self.actions = own_actions(system)
+        done = {move.action for move in system.observed if move.action}
+        self.actions = sorted(a for a in done if not any(map(is_anothers, a.split(JOIN))))
+        """Those in which no other agent had a part."""
         self.chain = Chain(model, system)
         self.places = {state.id: place for place, state in enumerate(self.states)}
         self.exits: dict[tuple[int, str | None], list[Transition]] = defaultdict(list)
-        for move in seen(system):
+        for move in system.observed:
             self.exits[self.places[move.source], move.action].append(move)
-        self.needs = list(dict.fromkeys(test for move in seen(system) for test in move.when))
+        self.needs = list(dict.fromkeys(test for move in system.observed for test in move.when))
         self._shares = {test: _share(model, test) for test in self.needs}
 
     def spots(self, state: int, values: Mapping[str, Value]) -> Outcomes:
@@ -102,14 +99,19 @@ class Machine:
         """The rows, after an action's own, until the goal's variables have all felt it."""
         source, moves = self.states[spot.state], self.exits.get((spot.state, self.part_of(action)))
         targets = [self.states[self.places[move.target]] for move in moves or () if move.action]
-        lags = [scale.lag(source, target) for scale in self.scales for target in targets]
+        lags = [scale.motion.lag(source, target) for scale in self.scales for target in targets]
         return round(max([1, *lags])) - 1
 
+    def usual_stay(self, spot: Spot) -> float:
+        """Which bounds how late the effect of the action that brought the state may show."""
+        duration = self.states[spot.state].duration
+        return duration.typical if duration else 0.0
+
     def longest_wait(self, spot: Spot) -> float:
-        """That time was seen to take to end the state, or that its trends would need."""
+        """The longest that time was seen to take to end the state, or that a trend would need."""
         state, moves = self.states[spot.state], self.exits.get((spot.state, None), ())
         seen_to_take = (move.duration.longest for move in moves if move.duration)
-        return max([0.0, *seen_to_take, *(scale.crossing(state) for scale in self.scales)])
+        return max([0.0, *seen_to_take, *(scale.motion.crossing(state) for scale in self.scales)])
 
     def act(self, spot: Spot, action: str, holding: Collection[Condition]) -> Outcomes:
         """`holding` are the tests on other systems' variables that hold now."""
@@ -136,10 +138,9 @@ class Machine:
         if not exits or not _dependable(state, exits):
             return None
         time = sum(move.count * _time(move) for move in exits) / _count(exits)
-        if not halts and any(scale.runs_out(state) for scale in self.scales):
-            times, ends = zip(
-                *map(Scale.finish, self.scales, repeat(state), spot.values), strict=True
-            )
+        if not halts and any(scale.motion.runs_out(state) for scale in self.scales):
+            values = zip(self.scales, spot.values, strict=True)
+            times, ends = zip(*(scale.motion.finish(state, x) for scale, x in values), strict=True)
             time, spot = max(times), Spot(spot.state, ends)
         return max(time, self._model.step), self._follow(spot, self._targets(exits), False)
 
@@ -157,7 +158,7 @@ class Machine:
     def _near(self, spot: Spot, move: Transition) -> bool:
         source, target = self.states[spot.state], self.states[self.places[move.target]]
         values = zip(self.scales, spot.values, strict=True)
-        return all(scale.reaches(source, target, value) for scale, value in values)
+        return all(scale.motion.reaches(source, target, value) for scale, value in values)
 
     def _halts(self, spot: Spot, move: Transition) -> bool:
         """Whether a transition cuts a trend short, where it is, instead of ending it."""

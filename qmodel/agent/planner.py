@@ -21,9 +21,9 @@ class Step:
     action: Option
     """None is a wait."""
     duration: float
-    """Of a wait, in the model's unit of time."""
+    """Of a wait, or the time to see how an action turned out; in the model's unit of time."""
     until: Sight
-    """What is new after the step. Nothing, if the step is a wait to see that nothing happens."""
+    """What shows that the step has turned out this way. Nothing, for a wait in vain."""
     chance: float
     """That the step turns out this way."""
     states: tuple[str, ...]
@@ -132,20 +132,30 @@ class Lines:
         groups: dict[int, dict[Key, Edge]] = defaultdict(dict)
         for end, edge in sorted(self._ends[key].items(), key=lambda pair: -pair[1].chance):
             groups[self._rest.get(end, -1)][end] = edge
-        before, turns = self._sight(key), {}
-        for rest, group in groups.items():
-            first, chance = next(iter(group)), sum(edge.chance for edge in group.values())
-            usual = [self._sight(end) for end, e in group.items() if e.chance > chance / 10]
-            news = {
-                name: quality
-                for name, quality in self._sight(first).items()
-                if quality and quality != before.get(name)
-            }
-            shared = {n: q for n, q in news.items() if all(s.get(n) == q for s in usual)}
+        action, senses = self._policy.choices[key], self._task.model.senses
+        firsts = [next(iter(group)) for group in groups.values()]
+        # An action's outcomes are told from each other, and a wait's from what was before it.
+        rivals = firsts if action and len(groups) > 1 else [key]
+        turns = {}
+        for first, (rest, group) in zip(firsts, groups.items(), strict=True):
+            chance = sum(edge.chance for edge in group.values())
             time = sum(edge.chance * edge.time for edge in group.values()) / chance
-            action, ids = self._policy.choices[key], self._task.ids(first[0][0])
-            turns[rest] = Step(action, time, shared or news, min(chance, 1), ids), first
+            news = self._news(first, rivals)
+            usual = [end for end, edge in group.items() if edge.chance > chance / 10]
+            shared = {name: news[name] for name in news.keys() - self._news(first, usual).keys()}
+            if rivals is firsts and any(senses[name].window for name in news):
+                time = 2 * self._policy.glance
+            until, ids = dict(sorted((shared or news).items())), self._task.ids(first[0][0])
+            turns[rest] = Step(action, time, until, min(chance, 1), ids), first
         return turns
+
+    def _news(self, key: Key, rivals: list[Key]) -> Sight:
+        """What is seen in a belief, and not in all of its rivals."""
+        return {
+            name: quality
+            for name, quality in self._sight(key).items()
+            if quality and any(self._sight(rival).get(name) != quality for rival in rivals)
+        }
 
     def _shared_sight(self, key: Key) -> Sight:
         first, *others = (self._task.sight(node) for node, _ in key)

@@ -51,7 +51,7 @@ class Policy:
         stays = [s.duration.typical for m in task.machines for s in m.states if s.duration]
         self._usual = max(median(stays or [0]), model.step)
         senses = [model.senses[name] for m in task.machines for name in m.system.variables]
-        self.glance = model.step * max((s.window + s.smoothing for s in senses), default=1)
+        self.glance = model.step * max((sense.lag for sense in senses), default=1)
         """The time that it takes to see what is happening."""
         self._after, self._hope = cache(task.after), cache(self._estimate)
         self._worth: dict[Node, float] = {}

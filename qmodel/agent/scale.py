@@ -136,7 +136,7 @@ class Scale:
         return min(alike, key=lambda mark: abs(mark - value), default=value)
 
     def _seen_in(self, state: State) -> list[tuple[Quality, int]]:
-        """The state's quality, or for "don't know" each region that was read there, with its rows."""
+        """The state's quality, or for "don't know" each region read there, with its rows."""
         if quality := state.values.get(self.variable):
             return [(quality, 1)]
         sense, readings = self.motion.sense, state.readings.get(self.variable, [])
@@ -147,7 +147,7 @@ class Scale:
 
     def _edges(self) -> dict[float, float]:
         """For the value just below each threshold, the one just above."""
-        edges = {}
+        edges: dict[float, float] = {}
         for number in (test.number for test in self.tests if math.isfinite(test.number)):
             near = [math.nextafter(number, -math.inf), number, math.nextafter(number, math.inf)]
             if self.motion.unit:

@@ -29,7 +29,8 @@ def starting(task: Task, start: str | Trace | None) -> Belief:
         belief = combined(_described(task, machine, state, told) for machine in task.machines)
     for test in task.aside:
         if not (test.accepts(values.get(test.variable, math.nan)) if values else test in told):
-            raise unreachable(task, f"no action was seen to change {test.variable}")
+            reason = f"no action was seen to change {test.variable}"
+            raise unreachable(task, f"{reason}. If it holds already, leave it out")
     return belief
 
 

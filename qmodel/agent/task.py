@@ -1,14 +1,13 @@
 """A goal, and the systems that bear on it, as one decision process."""
 
-import math
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 
 from qmodel.agent.goal import Comparison, parse_goal
 from qmodel.agent.machine import ABSENT, Machine, Spot, combined, race
-from qmodel.agent.scale import samples
+from qmodel.agent.motion import span
 from qmodel.errors import QModelError, suggest
-from qmodel.perception.space import Categories, Condition, Value
+from qmodel.perception.space import Categories, Condition
 from qmodel.systems.model import Model, Quality, System
 from qmodel.trace.trace import JOIN
 
@@ -160,14 +159,12 @@ class Task:
     def why_not(self, node: Node) -> str:
         """Why there is no plan from here."""
         for scale in (scale for machine in self.machines for scale in machine.scales):
-            values: list[Value] = [value for q in scale.qualities for value in samples(q)]
-            if scale.numeric and values:
-                low, high = float(min(values)), float(max(values))
-                if not any(map(scale.passes, scale.marks)):
-                    return f"no value of {scale.variable} passes all of its comparisons"
-                bounded = all(q.low is not None for q in scale.qualities) and math.isfinite(high)
-                if bounded and not any(scale.passes(x) for x in scale.marks if low <= x <= high):
-                    return f"{scale.variable} was only seen from {low:.4g} to {high:.4g}"
+            if scale.marks and not any(map(scale.passes, scale.marks)):
+                return f"no value of {scale.variable} passes all of its comparisons"
+            ends = [end for q in scale.motion.qualities if q.low is not None for end in span(q)]
+            low, high = min(ends, default=0), max(ends, default=0)
+            if ends and not any(scale.passes(x) for x in (*ends, *scale.marks) if low <= x <= high):
+                return f"{scale.variable} was only seen from {low:g} to {high:g}"
         return f"nothing that was seen leads there from {self.label(node)}"
 
     def _holding(self, node: Node) -> frozenset[Condition]:
@@ -193,5 +190,5 @@ class Task:
             and (names & set(system.variables) or any(s.id == self.state for s in system.states))
         ]:
             found += more
-            names |= {test.variable for s in more for move in s.transitions for test in move.when}
+            names |= {test.variable for s in more for move in s.observed for test in move.when}
         return found

@@ -179,31 +179,29 @@ class _Domain:
         return [self._names[at, spot], *held, *met]
 
     def _script(self, option: Option, moves: tuple[_Move, ...]) -> list[str]:
-        if option is None:
-            return [self._wait(moves[0])]
-        rows = max(self._task.machines[move.machine].lag(move.source, option) for move in moves)
-        return [f"do {option}"] + [f"wait {_seconds(rows * self._task.model.step)}"] * bool(rows)
-
-    def _wait(self, move: _Move) -> str:
-        """Until what can be measured of the change, or else for its usual time."""
-        machine = self._task.machines[move.machine]
-        before, after = machine.sight(move.source), machine.sight(move.target)
-        tests = [
-            test
-            for name, new in after.items()
-            if new and new.region != ((old := before[name]) and old.region)
-            for test in _comparisons(name, new.region, (old and old.trend) or new.trend)
-        ]
+        """The action, and a wait until what can be measured of the change has come."""
+        tests, longest = list[Comparison](), 0.0
+        for move in moves:
+            machine = self._task.machines[move.machine]
+            before = machine.sight(move.source)
+            for name, new in machine.sight(move.target).items():
+                if new and new.region != ((old := before[name]) and old.region):
+                    tests += _comparisons(name, new.region, (old and old.trend) or new.trend)
+            delay = machine.usual_stay(move.target) if option else machine.longest_wait(move.source)
+            longest = max(longest, delay, move.time)
+        done = [f"do {option}"] if option else []
         if not tests:
-            return f"wait {_seconds(move.time)}"
-        longest = max(machine.longest_wait(move.source), move.time) + 5 * self._task.model.step
-        return f"wait until {', '.join(map(str, tests))} within {_seconds(2 * longest)}"
+            return done or [f"wait {_seconds(moves[0].time)}"]
+        limit = _seconds(2 * longest + 10 * self._task.model.step)
+        return [*done, f"wait until {', '.join(map(str, tests))} within {limit}"]
 
 
 def _comparisons(name: str, region: Region, trend: int) -> Iterator[Comparison]:
     """That a variable is in a region. One that comes by a trend need only pass the near edge."""
     if isinstance(region, Categories) and len(region.values) == 1:
         yield Comparison(name, "=", region.values[0])
+    elif isinstance(region, Interval) and region.low == region.high:
+        yield Comparison(name, "=", f"{region.low:.15g}")
     elif isinstance(region, Interval):
         if math.isfinite(region.low) and trend >= 0:
             yield Comparison(name, ">=" if region.low_closed else ">", f"{region.low:.15g}")

@@ -73,7 +73,8 @@ def _turn_json(step: Step) -> dict[str, Any]:
 
 def _step_text(step: Step, plan: Plan) -> str:
     if step.action is not None:
-        return step.action
+        watch = step.otherwise and step.duration
+        return f"{step.action}, and watch for {_time(step, plan)}" if watch else step.action
     wait = f"wait about {_time(step, plan)}"
     if step.until:
         return f"{wait}, until {_news(step)}"
