@@ -13,8 +13,6 @@ from qmodel.trace.trace import Trace
 
 DISCOUNT = 0.9
 """What is left of a prize that is one more action or wait away."""
-LONG = 6
-"""An action's effect may take so many times the usual lag to show."""
 QUIET_ROWS = 250
 """How long a state at rest is watched for something to happen by itself."""
 
@@ -27,9 +25,13 @@ class Deeds(NamedTuple):
     until: Ints
     """The last row before the next action or episode."""
     choices: int
+    lag: int
+    """The rows that an effect takes to begin, and then to be perceived."""
+    long: int
+    """The rows for which a late effect is awaited."""
 
     @classmethod
-    def of(cls, trace: Trace, actions: Sequence[str]) -> "Deeds":
+    def of(cls, trace: Trace, actions: Sequence[str], lag: int, long: int) -> "Deeds":
         done = [trace.actions.get(action, np.zeros(0, int)) for action in actions]
         row = np.concatenate([np.zeros(0, int), *done])
         action = np.repeat(np.arange(len(done)), [len(rows) for rows in done])
@@ -37,10 +39,10 @@ class Deeds(NamedTuple):
         order = order[~trace.first[row[order]]]
         breaks = np.append(np.union1d(row, np.flatnonzero(trace.first)), len(trace))
         until = breaks[np.searchsorted(breaks, row[order], "right")] - 1
-        return cls(row[order], action[order], until, len(actions))
+        return cls(row[order], action[order], until, len(actions), lag, long)
 
 
-def influence(reading: Ints, first: Bools, deeds: Deeds, lag: int) -> Floats:
+def influence(reading: Ints, first: Bools, deeds: Deeds) -> Floats:
     """For each action, how surely it changes this variable, from 0 to 1.
 
     One change that chance hardly explains is enough to raise it, and tries that fail to repeat the
@@ -52,17 +54,20 @@ def influence(reading: Ints, first: Bools, deeds: Deeds, lag: int) -> Floats:
     exits = np.bincount(reading[np.flatnonzero(changed) - 1], minlength=len(rows))
     before = reading[deeds.row - 1]
     pair = before.astype(int) * deeds.choices + deeds.action
-    for window in (lag, LONG * lag):
+    for window in (deeds.lag, deeds.long):
         last = np.minimum(deeds.row + window - 1, deeds.until)
-        hit = so_far[last] > so_far[deeds.row - 1]
+        hit, watched = so_far[last] > so_far[deeds.row - 1], last - deeds.row + 1
         for one in np.unique(pair[hit]):
-            (source, action), own = divmod(one, deeds.choices), pair == one
+            source, action = divmod(one, deeds.choices)
+            own = (pair == one) & (hit | (2 * watched >= window))
             done, hits = int(own.sum()), int(hit[own].sum())
             others = max(exits[source] - hits, 0)
-            chance = np.mean(last[own] - deeds.row[own] + 1) * (others + 0.1) / rows[source]
+            chance = watched[own].mean() * (others + 0.1) / rows[source]
             bits = -hits * math.log2(chance) - math.log2(math.comb(done, hits))
             if bits > 3 + math.log2(1 + others):
                 found[action] = max(found[action], hits / (done + 0.5))
+            elif hits == done and bits > 0.5 and watched[own].min() == deeds.long:
+                found[action] = max(found[action], 0.4)
     return found
 
 
@@ -78,9 +83,12 @@ class Machine(NamedTuple):
 class Agenda:
     """One machine's tries. Its options are the actions, and after them, waiting."""
 
-    def __init__(self, machine: Machine, first: Bools, deeds: Deeds, lag: int) -> None:
+    def __init__(self, machine: Machine, first: Bools, deeds: Deeds) -> None:
         state, self.moving, self.influences = machine
-        states, self._start = len(self.moving), state[first]
+        states, self._start, lag = len(self.moving), state[first], deeds.lag
+        self.hasty = np.ones(deeds.choices, bool)
+        """The actions that were never given time to show a late effect."""
+        self.hasty[deeds.action[deeds.until - deeds.row + 1 >= deeds.long]] = False
         starts, lengths = runs(changes(state) | first)
         stays = grouped(state[starts], lengths, states)
         self._lasting = np.array([len(stay) < 3 or np.quantile(stay, 0.7) > lag for stay in stays])
@@ -97,7 +105,10 @@ class Agenda:
         self.patience[np.isinf(self.lasts) | (~self.moving & (self.patience > QUIET_ROWS))] = (
             QUIET_ROWS
         )
-        vain = np.repeat(starts + 1, (lengths // self.patience[state[starts]]).astype(int))
+        self.waste = np.where(self.moving, 1, np.ceil(self.patience / 30))
+        """How many tries such a wait counts for. A long one at rest is dear."""
+        own = state[starts]
+        vain = np.repeat(starts + 1, (lengths // self.patience[own] * self.waste[own]).astype(int))
 
         waits = np.append(starts[timed], vain)
         row = np.append(deeds.row, waits)
@@ -134,6 +145,7 @@ class Agenda:
         done = self.tried[:, :-1].sum(0)
         hope = np.where(4 * done * len(done) < done.sum(), 1, np.maximum(0.9 / (1 + done), 0.19))
         hope = np.outer(np.where(self.moving, 0.7, 1), hope) * (self.tried[:, :-1] == 0)
+        hope = np.maximum(hope, 0.17 * np.outer(~self.moving, self.hasty))
         acting = np.maximum(acting, hope) * self._lasting[:, None]
         # A process is left alone as often as it is interrupted. One whose end is unknown is first.
         again = 1 / (1 + tried[:, -1] / max(np.count_nonzero(self.influences), 1))

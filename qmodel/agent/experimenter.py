@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from qmodel.agent.agenda import LONG, QUIET_ROWS, Agenda
+from qmodel.agent.agenda import QUIET_ROWS, Agenda
 from qmodel.agent.outlook import Outlook
 from qmodel.agent.prospects import best
 from qmodel.agent.records import Records
@@ -27,16 +27,17 @@ class Experimenter:
         random: np.random.Generator,
         budget: int,
     ) -> None:
-        self.actions, self.recorded, self.random, self.budget = actions, recorded, random, budget
+        self.actions, self.recorded, self.random = actions, recorded, random
         trace = recorded()
         self.records = Records(trace, budget // 20)
-        self.outlook = Outlook(trace, actions, [])
         self.recent: deque[Snapshot] = deque(maxlen=40)
         self.rows = len(trace) - 1
         self.rest = int(np.clip(1 / trace.step, 15, 100))
         """The least rows for which a state at rest is shown: a second, within bounds."""
-        self.news = 0
-        """The last row in which a record was broken."""
+        self.long = int(np.clip(budget / 10 / max(len(actions), 1), 3, 3 * self.rest))
+        self.outlook = Outlook(trace, actions, [], self.long)
+        self.resets = self.news = 0
+        """The resets that it chose, and the last row in which a record was broken."""
 
     def see(self, snapshot: Snapshot) -> None:
         self.rows += 1
@@ -67,20 +68,22 @@ class Experimenter:
             if worth < (ENOUGH if stable else ENOUGH / 2):
                 return
             if option is None:
+                self.resets += 1
                 yield None
-                yield from [()] * self.outlook.lag
+                yield from [()] * self.rest
             elif option == len(self.actions):
                 yield from self._wait(machine)
             else:
                 yield from self._try(machine, option)
 
     def _learn(self) -> None:
-        self.outlook = Outlook(self.recorded(), self.actions, self.recent)
+        self.outlook = Outlook(self.recorded(), self.actions, self.recent, self.long)
 
     def _choose(self) -> tuple[float, int, int | None]:
         """The best prize in reach, the machine that has it, and what to do now; None resets."""
         outlook = self.outlook
         worths = np.array(list(map(Agenda.worths, outlook.agendas, outlook.states)))
+        worths[:, -1] *= 0.97**self.resets  # No count would ever tell of a reset in vain.
         machine, option = divmod(best(worths.ravel(), self.random), worths.shape[1])
         return float(worths.max()), machine, option if option <= len(self.actions) else None
 
@@ -93,7 +96,9 @@ class Experimenter:
     def _wait(self, machine: int) -> Iterator[Step]:
         agenda, state = self.outlook.agendas[machine], self.outlook.states[machine]
         yield from self._stay(machine, int(agenda.patience[state]))
-        agenda.tried[state, -1] += 1
+        agenda.tried[state, -1] += (
+            agenda.waste[state] if self.outlook.states[machine] == state else 1
+        )
 
     def _stay(self, machine: int, rows: int) -> Iterator[Step]:
         state = self.outlook.states[machine]
@@ -118,9 +123,12 @@ class Experimenter:
             if outlook.states[machine] != state:
                 agenda.tried[state, action] += 0.3  # It may be too brief to act in.
                 return
-        # Once, an idle action is given time to show a late effect.
-        slow = not works and agenda.tried[:, action].sum() == 3
+        # Once its quick tries have shown nothing, an idle action is given time for a late effect.
+        slow = agenda.hasty[action] and agenda.tried[state, action] > 0
         for each, now in zip(outlook.agendas, outlook.states, strict=True):
             each.tried[now, action] += 1
+            each.hasty[action] &= not slow
         yield (self.actions[action],)
-        yield from [()] * (outlook.lag * (LONG if slow else 1) - 1)
+        yield from [()] * (max(outlook.lag, self.long * slow) - 1)
+        if works and outlook.states[machine] == state:
+            yield from self._stay(machine, int(self.long * self.random.uniform(0.3, 1)))

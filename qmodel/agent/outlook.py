@@ -27,18 +27,19 @@ class Outlook:
     system has yet; and, while that is small, all of these together, since one may need another.
     """
 
-    def __init__(self, trace: Trace, actions: Sequence[str], recent: Sequence[Snapshot]) -> None:
-        """`recent` are the snapshots of the trace's last rows."""
+    def __init__(
+        self, trace: Trace, actions: Sequence[str], recent: Sequence[Snapshot], long: int
+    ) -> None:
+        """`recent` are the snapshots of the trace's last rows; `long` is as in Deeds."""
         spaces = {name: dwell_space(trace, name) for name in trace.variables}
         model, states = learn_systems(trace, RuleSet(spaces=spaces, rules=[]))
         others = {name: space for name, space in spaces.items() if name not in model.senses}
         senses = find_senses(trace, others) | model.senses
         self.rows = len(trace)
         self.lag = 2 + min(max((s.window + s.smoothing for s in senses.values()), default=1), 10)
-        """The rows that an effect takes to begin, and then to be perceived."""
-        deeds = Deeds.of(trace, actions)
+        deeds = Deeds.of(trace, actions, self.lag, long)
         readings = {name: read(trace, name, sense) for name, sense in senses.items()}
-        sway = {name: influence(readings[name], trace.first, deeds, self.lag) for name in senses}
+        sway = {name: influence(readings[name], trace.first, deeds) for name in senses}
         self._loose = {name: senses[name] for name in senses if name in others and sway[name].any()}
 
         machines = [_machine(s, states[s.name], actions, sway) for s in model.systems]
@@ -50,7 +51,7 @@ class Outlook:
             self._combinations = {}
         else:
             machines.append(whole)
-        self.agendas = [Agenda(machine, trace.first, deeds, self.lag) for machine in machines]
+        self.agendas = [Agenda(machine, trace.first, deeds) for machine in machines]
 
         self._tracker, self._observer = Tracker(model), Observer(self._loose)
         self.states: list[int] = []

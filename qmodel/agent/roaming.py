@@ -80,7 +80,7 @@ class Roamer:
         visits = np.bincount(_boxes(_points(trace, flow)), minlength=_SLOTS)
 
         def worth(points: Floats) -> Floats:
-            return np.asarray((1 + visits[_boxes(points)]) ** -0.5)
+            return np.asarray((1 + visits[_boxes(points)] + 30 * flow.ends(points)) ** -0.5)
 
         def here() -> Floats:
             return np.nan_to_num(flow.scaled(point_of(self.now.values, flow.variables)))

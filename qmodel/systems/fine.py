@@ -112,7 +112,11 @@ def learn_fine(trace: Trace) -> Fine | None:
     before, after = (_scaled(values[at], low, high) for at in (rows - 1, rows))
     terms = _terms(before, action[rows], len(actions))
     change = fit_cells(before, terms, after - before, _WEIGHTS // terms.shape[1] // len(names))
-    ending = fit_cells(after, np.ones((len(rows), 1)), ended[rows, None] * 1.0, 60)
+    # Nothing is ever seen beyond an ending, so each is taken to go on for a few steps.
+    last = ended[rows]
+    places = np.vstack([after, *(after[last] + n * (after - before)[last] for n in (0.5, 1, 2))])
+    ends = np.append(last, np.ones(3 * last.sum()))
+    ending = fit_cells(places, np.ones((len(places), 1)), ends[:, None], 100)
     return Flow(names, actions, low.tolist(), high.tolist(), change, ending)
 
 

@@ -79,14 +79,13 @@ def _choices(space: Any) -> dict[str, Any]:
             f"This environment's actions are a {type(space).__name__}, and qmodel needs discrete "
             "ones. Wrap it so that it has a few."
         )
-    single = isinstance(space, spaces.Discrete)
-    sizes = np.ravel(space.n if single else space.nvec).tolist()
+    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
     if math.prod(sizes) > MOST_ACTIONS:
         raise QModelError(f"This environment has over {MOST_ACTIONS} actions. Give it fewer.")
     ranges = [range(low, low + n) for low, n in zip(np.ravel(space.start), sizes, strict=True)]
     return {
         "action " + " ".join(map(str, choice)): (
-            choice[0] if single else np.array(choice, space.dtype).reshape(space.shape)
+            np.array(choice, space.dtype).reshape(space.shape) if space.shape else choice[0]
         )
         for choice in product(*ranges)
     }
