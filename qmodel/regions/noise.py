@@ -51,11 +51,16 @@ def noise(values: Floats, first: Bools) -> float:
         return 0.0
     if len(np.unique(windows[0])) <= FEW:
         return 0.0
-    windows = windows[:, moves >= 2]
+    standing, windows = np.unique(windows[0, moves == 0]), windows[:, moves >= 2]
     near, far = _roughness(windows[:4]), _roughness(windows[::2])
     # Noise is as rough over two rows as over one; a curve is eight times rougher.
     if far > 2 * near or near <= max(NEGLIGIBLE * np.ptp(windows), 0.501 * quantum(values)):
         return 0.0
+    # Motion that is sampled coarsely is rough too. But noise never runs true, or stops dead.
+    if near > 30 * quantum(values):
+        true = np.abs(np.diff(windows[:4], 3, axis=0)) < 0.1 * near
+        if true.mean() > 0.12 or (len(standing) > 4 and np.mean(moves == 0) > 0.15):
+            return 0.0
     return near
 
 

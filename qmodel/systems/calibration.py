@@ -55,7 +55,7 @@ def calibrate(trace: Trace, name: str, space: Space) -> Sense:
         smoothing = window if sigma else 1
         tolerance = max(4.5 * sigma * (2 / smoothing) ** 0.5, pace * window / 20)
         sense = replace(sense, window=window, smoothing=smoothing, tolerance=tolerance)
-        if 8 * window > leg or not _flickers(sense, values, first):
+        if 8 * window > leg or not _flickers(sense, values, first, ticks):
             return sense
         window, sigma = 2 * window, max(1.2 * sigma, pace * window / 8)
 
@@ -79,8 +79,9 @@ def _hold(values: Floats) -> int:
     return 1 if longest <= 1 else math.ceil(1.5 * longest)
 
 
-def _flickers(sense: Sense, values: Floats, first: Bools) -> bool:
-    """Whether many of the trends that this sense gives are over within its own window."""
+def _flickers(sense: Sense, values: Floats, first: Bools, ticks: Ints) -> bool:
+    """Whether many of this sense's trends are over within its own window, and lead nowhere."""
     region, trend, _ = Perceiver(sense).scan(values, first)
-    _, lengths = runs(changes(np.where(dwells(sense)[region], 0, trend)))
-    return bool(np.mean(lengths <= sense.window + 1) > 0.45)
+    starts, lengths = runs(changes(np.where(dwells(sense)[region], 0, trend)))
+    idle = np.searchsorted(ticks, starts) == np.searchsorted(ticks, starts + lengths)
+    return bool(np.mean(idle & (lengths <= sense.window + 1)) > 0.4)

@@ -26,7 +26,7 @@ class Place(NamedTuple):
 
 
 def smoothest(trace: Trace, courses: Sequence[Course], states: Sequence[State]) -> Course | None:
-    """Of the variables that travel, and that the states describe, the one with fewest corners."""
+    """The travelling variable with the fewest corners, if the states describe it."""
 
     def roughness(course: Course) -> float:
         values = trace.variables[course.name][:100_000]
@@ -37,8 +37,9 @@ def smoothest(trace: Trace, courses: Sequence[Course], states: Sequence[State]) 
         moves = any(quality.trend for quality, _ in known)
         return moves and sum(rows for _, rows in known) > 0.9 * len(trace)
 
-    rough = {course: roughness(course) for course in filter(described, courses)}
-    return next((course for course in rough if rough[course] <= 1.2 * min(rough.values())), None)
+    rough = {course: roughness(course) for course in courses if course.sense.window}
+    smooth = [course for course in rough if rough[course] <= 1.3 * min(rough.values())]
+    return next(filter(described, smooth), None)
 
 
 def mend(system: System, trace: Trace, lead: Course, courses: Sequence[Course], state: Ints) -> None:

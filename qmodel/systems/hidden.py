@@ -58,7 +58,11 @@ def _turned(events: Events, inputs: Sequence[str | None], outside: Sequence[Cour
     sets = [set(name.split(JOIN)) if name else set() for name in inputs]
     drivers = {a: np.array([a in done for done in sets]) for a in sorted(set().union(*sets))}
     found: dict[Hidden, Ints] = {}
-    known, saved = joint(0 * events.row, *(c.zone[c.phase[events.row]] for c in outside[:3])), 0.0
+    known, saved, context = 0 * events.row, 0.0, events.context
+    for course in outside:
+        both = joint(known, course.zone[course.phase[events.row]])
+        without, given = (refined_length(context, one, events.state) for one in (known, both))
+        known = both if given < 0.85 * without else known
     while len(found) < _MOST_VARIABLES:
         latent = find_latent(events, known, list(drivers.values())[:60], price)
         if latent is None or (found and latent.saved < 0.15 * saved + 25):

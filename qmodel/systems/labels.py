@@ -1,13 +1,12 @@
 """Names for systems, and the few words that set each state apart."""
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from qmodel.perception.space import Categories, Interval
 from qmodel.perception.triples import Sense
 from qmodel.systems.model import Quality, State, System
-from qmodel.systems.names import owner
+from qmodel.systems.names import owner, words
 
 _TRENDS = {1: "rising", -1: "falling"}
 _TURNS = {1: "at its peak", -1: "at its lowest"}
@@ -16,9 +15,10 @@ _Topic = tuple[str, bool]
 
 
 def system_name(variables: Sequence[str], lead: str, taken: Collection[str]) -> str:
-    """The object of its lead variable, or what its variables' names begin with, or the lead."""
-    shared = os.path.commonprefix(list(variables)).rpartition("_")[0] if len(variables) > 1 else ""
-    names = [owner(lead) or "", shared if len(shared) > 3 else "", lead]
+    """The object of its lead variable, or the word that it shares with most others, or the lead."""
+    common = [w for w in words(lead) if sum(w in words(v) for v in variables) > max(len(variables) / 2, 2)]
+    shared = max(sorted(common), key=len, default="")
+    names = [owner(lead) or "", shared if len(shared) > 1 else "", lead]
     names += [f"{lead} {number}" for number in range(2, len(taken) + 3)]
     return next(name for name in names if name and name not in taken)
 
@@ -54,8 +54,8 @@ def add_labels(system: System, senses: Mapping[str, Sense], lead: str | None = N
                 break
             chosen.append(topic := min(ranks, key=ranks.__getitem__))
             alike &= holders[topic, phrases[topic]]
-        words = {topic[0]: text for topic, text in phrases.items() if topic in chosen}
-        state.label = ", ".join(words.values()) or "unknown"
+        kept = {topic[0]: text for topic, text in phrases.items() if topic in chosen}
+        state.label = ", ".join(kept.values()) or "unknown"
 
 
 def _phrases(

@@ -51,7 +51,8 @@ def find_latent(events: Events, known: Ints, drivers: Sequence[Bools], price: fl
     if fit.plain < 10:
         return None
     starts = guesses(fit.events, fit.context, fit.unsure, drivers)
-    best, needed = None, math.log2(len(drivers)) + 2
+    # Real events are not quite independent, so a little of their doubt is explained by anything.
+    best, needed = None, math.log2(len(drivers)) + 2 + 0.1 * min(fit.plain, 120)
     # A long cycle fits a window by chance, so the best of each short one is always tried.
     tried = starts[:3]
     for values in (2, 2, 3, 4):
@@ -62,16 +63,18 @@ def find_latent(events: Events, known: Ints, drivers: Sequence[Bools], price: fl
             continue
         same = np.eye(steps.shape[1])
         latent = fit.maximise(same[steps], same[value] * trusted[:, None], 25)
-        if latent.saved > -15:
-            sparse = fit.maximise(same[steps], same[latent.value], 5, sparse=True)
-            sparse = fit.maximise(same[steps], same[sparse.value], 3)
-            latent = sparse if sparse.saved > latent.saved - 3 else latent
         further = _states(fit.events, joint(known[:size], latent.value)) - _states(fit.events, known[:size])
         net = latent.saved - further / 2 - max(further - 2, 0) * price * size
         if net > needed:
             # More values must do clearly better, since they also soak up what is merely coarse.
             best, needed = latent, net + 0.08 * latent.saved + 5
-    if best is None or size == len(events):
+    if best is None:
+        return None
+    same = np.eye(best.steps.shape[1])
+    sparse = fit.maximise(same[best.steps.argmax(2)], same[best.value], 5, sparse=True)
+    sparse = fit.maximise(same[best.steps.argmax(2)], same[sparse.value], 3)
+    best = sparse if sparse.saved > best.saved - 3 else best
+    if size == len(events):
         return best
     weights = np.zeros((len(events), best.steps.shape[1]))
     weights[np.arange(size), best.value] = 1

@@ -52,7 +52,8 @@ def _learn_system(
         state, own, values = _with_hidden(visible, hidden, action)
         # It is of no use if it splits no state, or if no one can read the result.
         most = MOST_MODES if visible.measured else np.inf
-        if hidden and not visible.state.max() < state.max() < most:
+        shown = table(state, np.repeat(visible.state, visible.stretches.length), own).argmax(1)
+        if hidden and not len(set(shown)) < len(shown) <= most:
             state, own, values = _with_hidden(visible, hidden := {}, action)
         working = {name for variable in hidden for name in variable.actions}
         working |= _effective(changes(state), actions, group.actions, unclaimed, action == 0)

@@ -21,4 +21,4 @@ def is_anothers(action: str) -> bool:
 
 
 def words(variable: str) -> set[str]:
-    return set(re.findall(r"[^\W_]+", variable.lower()))
+    return set(re.findall(r"[^\W_]+", variable))

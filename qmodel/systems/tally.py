@@ -86,7 +86,7 @@ def qualities(trace: Trace, course: Course, state: Ints, own: Bools) -> list[Qua
         trends = np.bincount(course.trend[: len(shares)] + 1, shares)
         usual = np.flatnonzero(zones >= min(0.15, zones.max()))
         low, high = course.zones[usual[0]], course.zones[usual[-1]]
-        if trends.max() < 0.7 or (len(usual) > 1 and not course.sense.window):
+        if trends.max() < 0.55 or (len(usual) > 1 and not course.sense.window):
             found.append(None)
         else:
             spans = isinstance(low, Interval) and isinstance(high, Interval)
