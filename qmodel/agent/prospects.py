@@ -70,7 +70,8 @@ def search(
             found = float(worths.max()), step, int(worths.argmax())
         ends = flow.ends(reached)
         if berth:
-            grazes = flow.ends(reached - berth) | flow.ends(reached + berth)
+            aside = random.choice([-berth, berth], len(start))  # Another diagonal at each step.
+            grazes = flow.ends(reached - aside) | flow.ends(reached + aside)
             ends |= grazes & (worths < -berth)
         kept = np.flatnonzero(~ends)
         if len(kept) > width:

@@ -18,6 +18,8 @@ HORIZON = 300
 _WIDTH = 300
 _ASTRAY = 0.03
 """How far from its route a point may be, where each variable's range is 2."""
+_BERTHS = 0.1, 0.04, 0
+"""How far to keep from where episodes end: the first of these that leaves a way."""
 
 Goal = tuple[Comparison, ...]
 Pilot = Callable[[Floats], int | None]
@@ -96,7 +98,7 @@ class _Router:
         point = self.flow.scaled(values)
         point = np.where(np.isfinite(point), point, self.expected)
         if not self.route or np.abs(point - self.expected).max() > _ASTRAY:
-            for berth in (1.5 * _ASTRAY, 0):
+            for berth in _BERTHS:
                 route = search(self.flow, point, self._worth, HORIZON, _WIDTH, self.random, berth)
                 if route.worth >= 1:
                     break
