@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qmodel.arrays import Floats, Ints, changes
-from qmodel.perception.space import Interval
+from qmodel.perception.space import Interval, Region
 from qmodel.systems.course import Course, hull
 from qmodel.systems.model import Duration, Quality, State, System, Transition
 from qmodel.systems.tally import weighed
@@ -30,7 +30,9 @@ def smoothest(trace: Trace, courses: Sequence[Course], states: Sequence[State]) 
 
     def roughness(course: Course) -> float:
         values = trace.variables[course.name][:100_000]
-        return float(np.nansum(np.abs(np.diff(values, 2))) / (np.nansum(np.abs(np.diff(values))) or 1))
+        return float(
+            np.nansum(np.abs(np.diff(values, 2))) / (np.nansum(np.abs(np.diff(values))) or 1)
+        )
 
     def described(course: Course) -> bool:
         known = [(quality, s.rows) for s in states if (quality := s.values[course.name])]
@@ -42,14 +44,18 @@ def smoothest(trace: Trace, courses: Sequence[Course], states: Sequence[State]) 
     return next(filter(described, smooth), None)
 
 
-def mend(system: System, trace: Trace, lead: Course, courses: Sequence[Course], state: Ints) -> None:
+def mend(
+    system: System, trace: Trace, lead: Course, courses: Sequence[Course], state: Ints
+) -> None:
     """Replace each shortcut of time by the path that the lead variable must have taken."""
     mender, steps = _Mender(system, lead, courses), _Steps(trace, lead)
     rows = np.flatnonzero(changes(state) & ~trace.first)
     for shortcut in sorted(system.transitions, key=lambda t: -t.count):
         start, end = mender.places.get(shortcut.source), mender.places.get(shortcut.target)
         if shortcut.action is None and start and end and (path := list(_path(start, end))):
-            taken = (state[rows - 1] == int(shortcut.source)) & (state[rows] == int(shortcut.target))
+            taken = (state[rows - 1] == int(shortcut.source)) & (
+                state[rows] == int(shortcut.target)
+            )
             if steps.are_smooth(rows[taken], path):
                 mender.replace(shortcut, path)
     system.transitions = weighed(system.transitions)
@@ -107,7 +113,9 @@ class _Mender:
         self.edges = {(t.source, t.target): t for t in system.transitions if t.action is None}
         self.places: dict[str, Place] = {}
         for state in system.states:
-            if (quality := state.values[lead.name]) and isinstance(span := quality.region, Interval):
+            if (quality := state.values[lead.name]) and isinstance(
+                span := quality.region, Interval
+            ):
                 inside = [n for n, zone in enumerate(self.zones) if span.includes(zone)]
                 self.places[state.id] = Place(inside[0], inside[-1], quality.trend)
 
@@ -116,7 +124,9 @@ class _Mender:
             return
         source, target = self.states[shortcut.source], self.states[shortcut.target]
         legs = [self._leg(place, source, target) if place.trend else None for place in path]
-        if len(self.places) < len(self.states) and any(p.trend and not s for p, s in zip(path, legs, strict=True)):
+        if len(self.places) < len(self.states) and any(
+            p.trend and not s for p, s in zip(path, legs, strict=True)
+        ):
             return  # The leg may be a state in which the lead is not known.
         way = [source]
         for number, place in enumerate(path):
@@ -158,12 +168,13 @@ class _Mender:
     def _leg(self, place: Place, source: State, target: State) -> State | None:
         """The commonest state that moves this way, with the switches that both ends share."""
         switches = [course.name for course in self.courses if not course.measured]
-        shared = [name for name in switches if source.values[name] == target.values[name]]
+
+        def settings(state: State) -> set[tuple[str, Region]]:
+            return {(name, q.region) for name in switches if (q := state.values[name])}
+
+        shared = settings(source) & settings(target)
         fitting = [
-            state
-            for state in self._at(place)
-            if state.hidden == source.hidden
-            and all(state.values[name] == source.values[name] for name in shared)
+            s for s in self._at(place) if s.hidden == source.hidden and shared <= settings(s)
         ]
         return max(fitting, key=lambda state: state.rows, default=None)
 

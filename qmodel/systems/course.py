@@ -55,7 +55,8 @@ class Course:
             return np.zeros(len(self.zone))
         moving = self.typical[self.trend != 0]
         least = np.median(moving[moving > 0]) if moving.any() else np.median(self.runs[1])
-        return np.where(self.trend != 0, self.typical, least)
+        # With no lag, even the shortest move is real, and only its own length is its measure.
+        return np.where(self.trend != 0, self.typical * (self.sense.lag > 2), least)
 
 
 def follow(trace: Trace, name: str, sense: Sense, measured: bool, acted: Bools) -> Course:
@@ -72,6 +73,9 @@ def follow(trace: Trace, name: str, sense: Sense, measured: bool, acted: Bools) 
         phase = phase[np.maximum(latest(known), known.argmax())]
     phase = _debounce(phase, trace.first, acted, sense if measured else None)
     sample = trace.variables[name][spaced(len(trace), 2000)]
+    if sense.lag > 2:
+        resting = np.array([isinstance(z, Interval) and z.dwell for z in zones])[zone]
+        phase = _skip_pauses(phase, trace.first, trends != 0, resting, sense.lag)
     return Course(name, sense, measured, reading, phase, zone, trends, zones, trace.first, sample)
 
 
@@ -121,6 +125,15 @@ def typical_lengths(kinds: Ints, lengths: Ints, size: int = 0) -> Floats:
         return float(some[np.searchsorted(np.cumsum(some), some.sum() / 2)]) if len(some) else 0.0
 
     return np.array([median(some) for some in grouped(kinds, lengths, size)])
+
+
+def _skip_pauses(phase: Ints, first: Bools, moving: Bools, resting: Bools, lag: int) -> Ints:
+    """The phases without the moments in which a move has begun and its trend has yet to show."""
+    starts, lengths = runs(changes(phase) | first)
+    kind = phase[starts]
+    after = np.where(np.append(first[starts[1:]], True), kind, np.roll(kind, -1))
+    pause = ~(moving | resting)[kind] & moving[after] & (lengths <= lag)
+    return np.repeat(np.where(pause, after, kind), lengths)
 
 
 def _debounce(phase: Ints, first: Bools, acted: Bools, sense: Sense | None) -> Ints:

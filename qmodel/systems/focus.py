@@ -113,7 +113,9 @@ def _is_periodic(course: Course) -> bool:
     return len(starts) > 6 and bool(np.mean(np.abs(lengths - expected) <= 1 + expected / 50) > 0.9)
 
 
-def _causes(course: Course, sources: list[_Cues], effects: int, lesson: bool) -> Iterator[tuple[_Cues, float]]:
+def _causes(
+    course: Course, sources: list[_Cues], effects: int, lesson: bool
+) -> Iterator[tuple[_Cues, float]]:
     """The sources that bring on the variable's changes, each with the bits that it saves."""
     begins, lengths = (part[:_EVENTS] for part in course.runs)
     rows = int(begins[-1] + lengths[-1])

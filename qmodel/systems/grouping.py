@@ -33,7 +33,9 @@ class Group:
 
 
 def find_groups(
-    courses: Sequence[Course], causes: Callable[[Sequence[Course], Collection[Course]], list[Link]], hints: Iterable[Link]
+    courses: Sequence[Course],
+    causes: Callable[[Sequence[Course], Collection[Course]], list[Link]],
+    hints: Iterable[Link],
 ) -> list[Group]:
     """The linked variables, in groups.
 
@@ -74,6 +76,7 @@ class _Merger:
         self.bits: dict[Course, dict[Course, float]] = {c: defaultdict(float) for c in courses}
         """How strongly two variables are linked, either way."""
         self._modes: dict[Members, Ints] = {}
+        self._information: dict[tuple[Members, Members], float] = {}
         self._gains: dict[tuple[Members, Members], float] = {}
         self.add(links)
 
@@ -138,7 +141,12 @@ class _Merger:
 
         def closeness(device: list[Course]) -> float:
             within = sum(inside(course, device) for course in device)
-            beyond = (bits for c in device for o, bits in self.bits[c].items() if o not in device and not c.is_twin_of(o))
+            beyond = (
+                bits
+                for c in device
+                for o, bits in self.bits[c].items()
+                if o not in device and not c.is_twin_of(o)
+            )
             return within / (within + sum(beyond) + 1)
 
         # A word names a device, and not a kind of sensor, if its columns mostly link up.
@@ -153,7 +161,7 @@ class _Merger:
         """A lone variable, or quantities with nothing to drive them, go where their links lead."""
         while True:
             choices = [
-                (bits, group, other)
+                (bits * (0.02 + self._shared(group, other)), group, other)
                 for group in self.groups
                 if len(group) == 1 or (all(c.measured for c in group) and not self.actions(group))
                 for other, bits in self._ties(group).items()
@@ -172,6 +180,14 @@ class _Merger:
             if best is None or self._gain(best) <= 0.01:
                 return
             self._merge(*best)
+
+    def _shared(self, one: Members, other: Members) -> float:
+        """The bits that either group's mode tells of the other's."""
+        if (one, other) not in self._information:
+            ours, theirs = self._mode(one), self._mode(other)
+            shared = entropy(ours) + entropy(theirs) - entropy(joint(ours, theirs))
+            self._information[one, other] = round(shared, 9)
+        return self._information[one, other]
 
     def _gain(self, pair: tuple[Members, Members]) -> float:
         if pair not in self._gains:
@@ -195,4 +211,6 @@ class _Merger:
 def _cost(modes: Ints) -> float:
     """The bits in a row, and the price of the states that cover all but the odd one."""
     covered = np.cumsum(np.sort(np.bincount(modes))[::-1])
-    return round(entropy(modes), 9) + reading_price(int(np.searchsorted(covered, 0.95 * len(modes))) + 1)
+    return round(entropy(modes), 9) + reading_price(
+        int(np.searchsorted(covered, 0.95 * len(modes))) + 1
+    )

@@ -22,7 +22,9 @@ _STATE_BITS = 12.0
 """The least that a further state must save."""
 
 
-def find_hidden(visible: Visible, actions: Sequence[str | None], outside: Sequence[Course]) -> dict[Hidden, Ints]:
+def find_hidden(
+    visible: Visible, actions: Sequence[str | None], outside: Sequence[Course]
+) -> dict[Hidden, Ints]:
     """Each hidden variable, and its value in every row. Chance gives none, nor does what the
     variables `outside` the system explain.
     """
@@ -53,7 +55,9 @@ def find_hidden(visible: Visible, actions: Sequence[str | None], outside: Sequen
     return {hidden: np.repeat(value.astype(np.int16), lengths) for hidden, value in found.items()}
 
 
-def _turned(events: Events, inputs: Sequence[str | None], outside: Sequence[Course], price: float) -> tuple[dict[Hidden, Ints], float]:
+def _turned(
+    events: Events, inputs: Sequence[str | None], outside: Sequence[Course], price: float
+) -> tuple[dict[Hidden, Ints], float]:
     """The variables that actions turn, and the bits that they save."""
     sets = [set(name.split(JOIN)) if name else set() for name in inputs]
     drivers = {a: np.array([a in done for done in sets]) for a in sorted(set().union(*sets))}

@@ -1,5 +1,6 @@
 """Names for systems, and the few words that set each state apart."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
@@ -16,7 +17,9 @@ _Topic = tuple[str, bool]
 
 def system_name(variables: Sequence[str], lead: str, taken: Collection[str]) -> str:
     """The object of its lead variable, or the word that it shares with most others, or the lead."""
-    common = [w for w in words(lead) if sum(w in words(v) for v in variables) > max(len(variables) / 2, 2)]
+    common = [
+        w for w in words(lead) if sum(w in words(v) for v in variables) > max(len(variables) / 2, 2)
+    ]
     shared = max(sorted(common), key=len, default="")
     names = [owner(lead) or "", shared if len(shared) > 1 else "", lead]
     names += [f"{lead} {number}" for number in range(2, len(taken) + 3)]
@@ -35,14 +38,18 @@ def add_labels(system: System, senses: Mapping[str, Sense], lead: str | None = N
         for phrase in phrases.items():
             holders[phrase].add(number)
     for state, phrases in zip(system.states, said, strict=True):
-        alike, chosen = set(range(len(said))), []
+        # The lead is always named, and so are the switches that are on, if they are few.
+        on = [name for name in order if _is_switch(senses[name]) and _is_on(state.values.get(name))]
+        chosen = [
+            (name, False) for name in (lead, *on * (len(on) <= 2)) if (name, False) in phrases
+        ]
+        alike = set(range(len(said))).intersection(*(holders[t, phrases[t]] for t in chosen))
         while len(alike) > 1 or not chosen:
             left = {topic: len(alike & holders[topic, text]) for topic, text in phrases.items()}
             # A switch says more than a number, what is so more than what is not, and an
             # invented value comes last.
             ranks = {
                 (name, where): (
-                    (name, where) != (lead, False),
                     name in state.hidden,
                     name in senses and not _is_switch(senses[name]),
                     count * (3 if " not " in f" {phrases[name, where]}" else 1),
@@ -55,11 +62,15 @@ def add_labels(system: System, senses: Mapping[str, Sense], lead: str | None = N
             chosen.append(topic := min(ranks, key=ranks.__getitem__))
             alike &= holders[topic, phrases[topic]]
         kept = {topic[0]: text for topic, text in phrases.items() if topic in chosen}
-        state.label = ", ".join(kept.values()) or "unknown"
+        state.label = ", ".join(kept.values()) or "nothing known"
 
 
 def _phrases(
-    state: State, before: State | None, order: Sequence[str], senses: Mapping[str, Sense], brief: bool
+    state: State,
+    before: State | None,
+    order: Sequence[str],
+    senses: Mapping[str, Sense],
+    brief: bool,
 ) -> dict[_Topic, str]:
     phrases = {}
     for name in order:
@@ -71,7 +82,9 @@ def _phrases(
             phrases[name, False] = text
             if quality.trend and quality.region.name not in ("", "any"):
                 link = "through " if _rests(quality) else ""
-                phrases[name, True] = f"{text} {link}{quality.region.name.removeprefix('about ')}"
+                phrases[name, True] = (
+                    f"{text} {link}{_short(quality.region.name).removeprefix('about ')}"
+                )
     if state.after:
         phrases["", False] = f"after {state.after}"
     for letter, (name, value) in zip("ABCDEFGH", state.hidden.items(), strict=False):
@@ -84,12 +97,26 @@ def _is_switch(sense: Sense) -> bool:
     return not sense.window and points == [0, 1]
 
 
+def _is_on(quality: Quality | None) -> bool:
+    return bool(quality and 1 in quality.region)
+
+
+def _short(name: str) -> str:
+    """A region's name with no more digits than a label needs."""
+
+    def rounded(number: re.Match[str]) -> str:
+        whole = len(number[0].partition(".")[0])
+        return f"{float(number[0]):.{max(4, whole + 1)}g}"
+
+    return re.sub(r"\d+\.\d{3,}(?![\de])", rounded, name)
+
+
 def _rests(quality: Quality) -> bool:
     return isinstance(quality.region, Interval) and quality.region.dwell
 
 
 def _phrase(thing: str, what: str, quality: Quality, sense: Sense, arrival: int) -> str:
-    subject, place = f"{thing} {what}", quality.region.name
+    subject, place = f"{thing} {what}", _short(quality.region.name)
     if isinstance(quality.region, Categories):
         return f"{subject} = {' or '.join(quality.region.values)}"
     news = {0: "", 1: " (just up)", -1: " (just down)"}[quality.change]
@@ -98,7 +125,9 @@ def _phrase(thing: str, what: str, quality: Quality, sense: Sense, arrival: int)
     if _is_switch(sense) and place in ("0", "1"):
         off = "off" if what == "on" else f"not {what}"
         return f"{thing} {what if place == '1' else off}{news}"
-    if _rests(quality) or not sense.window:
+    if _rests(quality) and sense.window:
+        return f"{subject} steady at {place}{news}"
+    if not sense.window:
         return f"{subject} {'' if place[:1].isalpha() else '= '}{place}{news}"
     if arrival:
         return f"{subject} {_TURNS[arrival]}"

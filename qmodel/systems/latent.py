@@ -38,7 +38,9 @@ class Latent:
         return turns
 
 
-def find_latent(events: Events, known: Ints, drivers: Sequence[Bools], price: float) -> Latent | None:
+def find_latent(
+    events: Events, known: Ints, drivers: Sequence[Bools], price: float
+) -> Latent | None:
     """The best hidden variable, if any pays. Each of `drivers` marks the inputs with one action.
 
     `known` is what else explains the events. Each further state but two costs `price` bits an event.
@@ -63,7 +65,9 @@ def find_latent(events: Events, known: Ints, drivers: Sequence[Bools], price: fl
             continue
         same = np.eye(steps.shape[1])
         latent = fit.maximise(same[steps], same[value] * trusted[:, None], 25)
-        further = _states(fit.events, joint(known[:size], latent.value)) - _states(fit.events, known[:size])
+        further = _states(fit.events, joint(known[:size], latent.value)) - _states(
+            fit.events, known[:size]
+        )
         net = latent.saved - further / 2 - max(further - 2, 0) * price * size
         if net > needed:
             # More values must do clearly better, since they also soak up what is merely coarse.
@@ -129,7 +133,9 @@ class _Fit:
         learning = code_length(counts, lines, self.share[:, None]) + _hindsight(counts, chances)
         learning += code_length(passes[START:], passes[START:].sum(2), prior[START:])
         learning += _hindsight(passes[START:], steps[START:])
-        return Latent(weights.argmax(1), steps, self.plain - bits - learning - price_of(steps.argmax(2)))
+        return Latent(
+            weights.argmax(1), steps, self.plain - bits - learning - price_of(steps.argmax(2))
+        )
 
     def _emissions(self, weights: Floats) -> tuple[Floats, Floats]:
         """How often each outcome came at each value, and its chance there."""

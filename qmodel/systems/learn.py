@@ -78,7 +78,10 @@ def _learn_system(
     # The smoothest variable is the most natural to speak of, unless another says far more.
     lead = max(
         filter(None, [smooth, *visible.measured[:1]]),
-        key=lambda c: len({(q.region, q.trend) for s in states if (q := s.values[c.name])}) * (1.6 if c is smooth else 1),
+        key=lambda c: (
+            len({(q.region, q.trend) for s in states if (q := s.values[c.name])})
+            * (1.6 if c is smooth else 1)
+        ),
         default=None,
     )
     busiest = max(group.courses, key=lambda c: (c.name not in trace.controls, len(c.zones)))

@@ -47,7 +47,9 @@ def guesses(events: Events, context: Ints, unsure: Bools, drivers: Sequence[Bool
                 plain[key] = refined_length(local, 0 * local, outcome)
             saved = plain[key] - refined_length(local, value[unsure], outcome)
             saved -= price_of(steps)
-            options.append(Guess(saved, steps, value, window == np.bincount(window[unsure]).argmax()))
+            options.append(
+                Guess(saved, steps, value, window == np.bincount(window[unsure]).argmax())
+            )
         found.append(max(options, key=lambda guess: guess.saved))
     return sorted(found, key=lambda guess: -guess.saved)
 

@@ -33,6 +33,8 @@ class Quality(Struct, frozen=True, omit_defaults=True):
     """The least and greatest values measured in the state, but for outliers."""
     rate: float = 0.0
     """The mean change in a unit of time, where there is a trend."""
+    slack: int = 0
+    """The most rows on end for which the variable was seen otherwise, by lag or by noise."""
     change: int = 0
     """The sign of the change since the last snapshot. Only the published learner keeps it."""
 

@@ -46,8 +46,10 @@ def _need(course: Course, fired: Ints, rivals: list[Ints]) -> tuple[float, Condi
     best = None
     for zones, condition in _tests(course):
         held, usual = firing[zones].sum(), min(other[zones].sum() for other in others)
-        if held >= 0.9 * len(fired) and usual < 0.8:
-            bits = float(held * np.log2(held / len(fired) / usual)) - 3 * (len(fired) - held)
+        if held >= 0.85 * len(fired) and usual < 0.8:
+            bits = float(held * np.log2(held / len(fired) / usual)) - 2 * (len(fired) - held)
+            # A bound on one side is the likelier law, where the evidence cannot tell.
+            bits *= 1.25 if zones[0] or zones[-1] else 1
             if bits > (best[0] if best else _BITS):
                 best = bits, condition
     return best

@@ -83,7 +83,9 @@ def recombine(parts: list[System]) -> dict[tuple[str, ...], dict[str, float]]:
 
 
 def _setting(state: State, factor: str) -> Setting:
-    return state.hidden[factor] if factor in state.hidden else state.values[factor]
+    if factor in state.hidden:
+        return state.hidden[factor]
+    return Quality(quality.region) if (quality := state.values[factor]) else None
 
 
 def _part(system: System, factor: str, variable: str, rates: Mapping[Setting, float]) -> System:

@@ -103,7 +103,9 @@ class Provisional:
             )
         spaces = {name: sense.space for name, sense in self.senses.items()}
         model, _ = assemble(trace, RuleSet(spaces=spaces, rules=[]), self.senses, systems)
-        return model, [f"{system.name}: {system.states[state[-1]].label}" for system, state in systems]
+        return model, [
+            f"{system.name}: {system.states[state[-1]].label}" for system, state in systems
+        ]
 
     @property
     def current(self) -> tuple[int, ...]:

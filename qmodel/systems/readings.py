@@ -1,12 +1,13 @@
 """A trace as a model sees it: a reading of each variable in each row, and what was done."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from qmodel.arrays import Ints, changes, examples, grouped, joint
+from qmodel.arrays import Bools, Ints, changes, examples, grouped, joint
 from qmodel.perception.space import Interval
 from qmodel.perception.triples import Perceiver, Sense
+from qmodel.systems.model import Quality
 from qmodel.trace.trace import JOIN, Trace
 
 Actions = Mapping[str, Ints]
@@ -47,6 +48,25 @@ def read(trace: Trace, name: str, sense: Sense) -> Ints:
         region, trend, _ = perceiver.scan(values[block], trace.first[block], categories)
         readings[block] = encode(sense, region, trend)
     return readings
+
+
+def misfits(sense: Sense, qualities: Sequence[Quality | None]) -> Bools:
+    """For each of the qualities, whether each reading is at odds with it."""
+    region, trend = decode(sense, np.arange(alphabet(sense)))
+    found = np.zeros((len(qualities), len(region)), bool)
+    for line, quality in zip(found, qualities, strict=True):
+        if quality:
+            span = quality.region
+            inside = [
+                span.includes(r)
+                if isinstance(span, Interval) and isinstance(r, Interval)
+                else span == r
+                for r in sense.space
+            ]
+            # No region is a missing number, which says nothing, or else a new category.
+            fits = np.array([*inside, isinstance(span, Interval)])[region]
+            line[:] = ~fits | ((trend != quality.trend) & (region >= 0))
+    return found
 
 
 def setting(control: str, region: str) -> str:

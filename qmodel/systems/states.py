@@ -122,7 +122,9 @@ def _quantities(sample: Stretches, mode: Ints, measured: list[Course]) -> list[C
         moved = np.flatnonzero(changes(state) & ~sample.first)
         before = joint(state[moved - 1], sample.action[moved])
         doubt = entropy(joint(before, state[moved])) - entropy(before)
-        return sum(unexplained) / len(phases) ** 0.5 + doubt / 2 + reading_price(int(state.max()) + 1)
+        return (
+            sum(unexplained) / len(phases) ** 0.5 + doubt / 3 + reading_price(int(state.max()) + 1)
+        )
 
     chosen: list[Course] = []
     least, candidates = cost([]) if measured else 0.0, measured

@@ -50,14 +50,19 @@ def survey(trace: Trace, rules: RuleSet) -> Survey:
     ]
     if not courses:
         return Survey(senses, actions, [], [])
-    focus, names = Focus(courses, actions, sum(map(len, trace.actions.values()))), {course.name for course in courses}
+    focus, names = (
+        Focus(courses, actions, sum(map(len, trace.actions.values()))),
+        {course.name for course in courses},
+    )
     settings = {setting(n, r.name): n for n in controls.keys() & names for r in controls[n].space}
 
     def causes(effects: Sequence[Course], barred: Collection[Course]) -> list[Link]:
         """A control's settings stand for the control, and are all that changes it."""
         links = [link for e in effects if e.name not in controls for link in focus.links(e, barred)]
         links = [
-            link._replace(cause=settings[link.cause], is_action=False) if link.cause in settings else link
+            link._replace(cause=settings[link.cause], is_action=False)
+            if link.cause in settings
+            else link
             for link in links
         ]
         if not barred:

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from qmodel.arrays import Bools, Floats, Ints, changes, examples, grouped, joint, runs, table
 from qmodel.perception.space import Interval
 from qmodel.systems.course import Course, hull
 from qmodel.systems.model import Duration, Quality, State, Transition
+from qmodel.systems.readings import misfits
 from qmodel.trace.trace import Trace
 
 
@@ -92,6 +94,11 @@ def qualities(trace: Trace, course: Course, state: Ints, own: Bools) -> list[Qua
             spans = isinstance(low, Interval) and isinstance(high, Interval)
             region = hull(low, high) if spans else low  # type: ignore[arg-type]
             found.append(Quality(region, int(trends.argmax()) - 1))
+    misfit = misfits(course.sense, found)[state, course.reading]
+    starts, lengths = runs(changes(misfit) | changes(state) | trace.first)
+    slack = np.zeros(len(found), int)
+    np.maximum.at(slack, state[starts[misfit[starts]]], lengths[misfit[starts]])
+    found = [q and replace(q, slack=int(rows)) for q, rows in zip(found, slack, strict=True)]
     if not course.measured:
         return found
     values = trace.variables[course.name]
@@ -107,7 +114,7 @@ def qualities(trace: Trace, course: Course, state: Ints, own: Bools) -> list[Qua
             low_end = float(np.quantile(lows[visits], 0.03, method="lower"))
             high_end = float(np.quantile(highs[visits], 0.97, method="higher"))
             rate = float(moved[number] / took[number]) if quality.trend and took[number] else 0.0
-            found[number] = Quality(quality.region, quality.trend, low_end, high_end, rate)
+            found[number] = replace(quality, low=low_end, high=high_end, rate=rate)
     return found
 
 

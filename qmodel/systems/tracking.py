@@ -44,7 +44,6 @@ class Track:
 
 
 def track(model: Model, trace: Trace) -> Track:
-    trace = model.extend(trace)
     actions = actions_of(trace, {name: model.senses[name] for name in model.controls})
     found = Track({}, {}, {}, {})
     for system in model.systems:
@@ -134,7 +133,9 @@ class Chain:
         place = {state.id: number for number, state in enumerate(states)}
         self._counts: dict[str | None, list[tuple[int, int, float]]] = {None: []}
         for t in system.observed:
-            self._counts.setdefault(t.action, []).append((place[t.source], place[t.target], t.count))
+            self._counts.setdefault(t.action, []).append(
+                (place[t.source], place[t.target], t.count)
+            )
             rows[place[t.source]] -= t.count
         self._trust = _concentration([edges for a, edges in self._counts.items() if a])
         self._counts[None] += [(n, n, stays) for n, stays in enumerate(rows) if stays > 0]

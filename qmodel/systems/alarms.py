@@ -1,0 +1,199 @@
+"""The ways in which a log can depart from one system of a model. No alarm uses a later row."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from qmodel.arrays import Bools, Ints, changes, runs
+from qmodel.perception.space import Value
+from qmodel.systems.model import Model, State, System
+from qmodel.systems.readings import Actions, by_row, misfits, read
+from qmodel.systems.tracking import Track
+from qmodel.trace.trace import JOIN, Trace
+
+Kind = Literal["unknown state", "unlikely transition", "no effect", "too long", "broken rule"]
+UNLIKELY = 0.03
+"""The chance of something new, under which something new is a surprise."""
+
+
+@dataclass
+class Alarm:
+    kind: Kind
+    began: int
+    row: int
+    """Where it became sure."""
+    ended: int
+    """The row after its last."""
+    variables: frozenset[str]
+    system: str | None = None
+    state: State | None = None
+    """Where the system was, or should have been."""
+    target: State | None = None
+    action: str | None = None
+    seen: tuple[str, Value] | None = None
+    """The variable that is out of place, and its value."""
+    rule: int | None = None
+    mended: int = 0
+    """The row where what failed was next seen to work."""
+
+
+class Watch:
+    """One system's course through a log."""
+
+    def __init__(
+        self, model: Model, system: System, trace: Trace, actions: Actions, track: Track
+    ) -> None:
+        self.system, self.trace, self.states = system, trace, system.states
+        self.state, self.sure = track.states[system.name], track.confidence[system.name]
+        own = {atom for action in system.actions for atom in action.split(JOIN)}
+        self.action, self.names = by_row(actions, own, len(trace))
+        self.senses = {name: model.senses[name] for name in system.variables}
+        self.readings = {name: read(trace, name, sense) for name, sense in self.senses.items()}
+        self.misfit = {
+            name: misfits(sense, [s.values[name] for s in self.states])[
+                self.state, self.readings[name]
+            ]
+            for name, sense in self.senses.items()
+        }
+        self.slack = {name: self._slack(name) for name in self.senses}
+        lags = [sense.lag + 1 for sense in self.senses.values() if sense.window or sense.margin]
+        glitches = [slack.min() for n, slack in self.slack.items() if not self.senses[n].window]
+        self.settle = int(max(min(lags, default=0), min(max(glitches, default=0), 3)))
+        """The rows for which the tracker may be in the wrong state, when all is well."""
+        place = {state.id: number for number, state in enumerate(self.states)}
+        self.ways: dict[tuple[int, str | None], dict[int, int]] = defaultdict(dict)
+        for t in system.observed:
+            self.ways[place[t.source], t.action][place[t.target]] = t.count
+
+    def alarms(self) -> list[Alarm]:
+        return [*self._misplaced(), *self._wrong_turns(), *self._overstays()]
+
+    def _slack(self, name: str) -> Ints:
+        """In each state, the rows for which the variable may be out of place."""
+        sense = self.senses[name]
+        slack = np.array([(q.slack if (q := s.values[name]) else 0) for s in self.states])
+        if sense.window or sense.margin:
+            # A variable that is out of place for much of a visit does not define the state.
+            usual = np.array([state.rows / max(state.visits, 1) for state in self.states])
+            vague = (slack > usual / len(self.senses)) & (slack > 2 * sense.lag)
+            slack = np.maximum(slack, np.quantile(slack, 0.8))
+            return np.where(vague, len(self.trace), 1.5 * slack + sense.lag + 3).astype(int)
+        slack = np.maximum(slack, min(slack.max(), 2))  # A wrong row can fall in any state.
+        return np.asarray(slack + (slack + 1) // 2)
+
+    def _alarm(self, kind: Kind, began: int, row: int, ended: int, state: int) -> Alarm:
+        variables = frozenset(self.system.variables)
+        return Alarm(kind, began, row, ended, variables, self.system.name, self.states[state])
+
+    def _misplaced(self) -> Iterator[Alarm]:
+        """A variable that stays where the likeliest state never has it."""
+        for name, misfit in self.misfit.items():
+            starts, lengths = runs(changes(misfit) | self.trace.first)
+            age = np.arange(len(misfit)) - np.repeat(starts, lengths)
+            late = misfit & (age >= self.slack[name][self.state])
+            visits, firsts = np.unique(
+                np.searchsorted(starts, np.flatnonzero(late), "right") - 1, return_index=True
+            )
+            for visit, row in zip(visits, np.flatnonzero(late)[firsts].tolist(), strict=True):
+                began, state = int(starts[visit]), self.state[row]
+                alarm = self._alarm("unknown state", began, row, began + lengths[visit], state)
+                value = self.trace.variables[name][row]
+                texts = self.trace.categories.get(name)
+                alarm.seen = name, texts[int(value)] if texts and value == value else float(value)
+                alarm.variables = frozenset([name])
+                reading = self.readings[name]
+                if (
+                    self.action[began]
+                    and not self.trace.first[began]
+                    and reading[row] == reading[began - 1]
+                ):
+                    alarm.kind, alarm.action = "no effect", self.names[self.action[began]]
+                alarm.mended = self._next((self.state == state) & ~misfit, alarm.ended)
+                yield alarm
+
+    def _wrong_turns(self) -> Iterator[Alarm]:
+        """From one settled state to the next by no way that the model has."""
+        starts, lengths = runs(changes(self.state) | self.trace.first | (self.action > 0))
+        settled = np.flatnonzero(lengths > self.settle)
+        one, other = settled[:-1], settled[1:]
+        left, arrived = starts[one] + lengths[one], starts[other]
+        open_ = (self.trace.episode[left - 1] == self.trace.episode[arrived]) & (
+            self.sure[left - 1] > 0.9
+        )
+        verdicts: dict[tuple[int, ...], bool] = {}
+        for start, stop, run, last in zip(
+            *(x[open_].tolist() for x in (left, arrived, one, other)), strict=True
+        ):
+            source, target = int(self.state[start - 1]), int(self.state[stop])
+            done = tuple(filter(None, self.action[starts[run + 1 : last + 1]].tolist()))
+            if (key := (source, target, *done)) not in verdicts:
+                verdicts[key] = self._is_unlikely(source, done, target)
+            if verdicts[key]:
+                kind: Kind = "no effect" if done and source == target else "unlikely transition"
+                alarm = self._alarm(kind, start, stop + self.settle, stop + self.settle + 1, source)
+                alarm.target = self.states[target]
+                alarm.action = JOIN.join(str(self.names[number]) for number in done) or None
+                if len(done) == 1 and (ways := self.ways[source, self.names[done[0]]]):
+                    usual = self.state == max(ways, key=ways.__getitem__)
+                    alarm.mended = self._next(usual & ~np.any(list(self.misfit.values()), 0), stop)
+                yield alarm
+
+    def _is_unlikely(self, source: int, done: tuple[int, ...], target: int) -> bool:
+        """Whether no way leads there, from states whose ways out are well known."""
+
+        def drift(states: set[int]) -> set[int]:
+            for _ in range(2 if self.settle else 0):  # Brief states may have slipped by.
+                states = states.union(*(self.ways[state, None] for state in states))
+            return states
+
+        if len(done) > 1 and self.settle:
+            return False  # Actions that come faster than their effects can be seen.
+        reached = {source}
+        for action in [self.names[number] for number in done] or [None]:
+            reached = drift(reached) if done else reached
+            ways = [self.ways[state, action] for state in reached]
+            counts = [count for way in ways for count in way.values()]
+            tries = sum(counts) if action else self.states[source].visits
+            if (counts.count(1) + 0.25) / (tries + 1) > UNLIKELY:
+                return False
+            reached = set().union(*ways)
+        return target not in drift(reached) and (bool(done) or target != source)
+
+    def _overstays(self) -> Iterator[Alarm]:
+        """A state that time always ends, lasting far longer than it ever did."""
+        limits = np.full(len(self.states), np.inf)
+        for number, state in enumerate(self.states):
+            exits = [t for t in self.system.observed if t.source == state.id and t.duration]
+            count = sum(t.count for t in exits)
+            if (
+                state.duration
+                and count >= max(3, state.visits / 4)
+                and not any(t.when for t in exits)
+            ):
+                longest = max(t.duration.longest for t in exits if t.duration)
+                if state.duration.longest <= 1.2 * longest:
+                    spread = 1 - state.duration.typical / state.duration.longest if longest else 0
+                    limits[number] = state.duration.longest * (1.5 + 3 * spread / count**0.5)
+        limits += (self.settle + 2) * self.trace.step
+        time = self.trace.time
+        starts, lengths = runs(changes(self.state) | self.trace.first)
+        over = time[starts + lengths - 1] - time[starts] > limits[self.state[starts]]
+        for start, stop in zip(
+            starts[over].tolist(), (starts + lengths)[over].tolist(), strict=True
+        ):
+            late = time[start:stop] - time[start] > limits[self.state[start]]
+            alarm = self._alarm(
+                "too long", start, start + int(late.argmax()), stop, self.state[start]
+            )
+            on_time = starts[~over & (self.state[starts] == self.state[start]) & (starts > start)]
+            alarm.mended = int(on_time[0]) if len(on_time) else len(time)
+            yield alarm
+
+    def _next(self, holds: Bools, row: int) -> int:
+        """The first row from `row` on where something has held for longer than it takes to settle."""
+        starts, lengths = runs(changes(holds[row : row + 100_000]))
+        found = starts[holds[row + starts] & (lengths > self.settle)]
+        return row + int(found[0]) if len(found) else row + 100_000
