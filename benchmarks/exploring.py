@@ -13,7 +13,6 @@ import random
 import tempfile
 import time
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +35,7 @@ GOALS = {
     "CliffWalking-v1": "observation.0 = 47",
 }
 EPISODES = 10
-MOST_ACTIONS = 3000
+MOST_ACTIONS = 1500
 
 
 class Examiner:
@@ -80,7 +79,7 @@ def at_random(world: World, seed: int, pause: float) -> Iterator[Snapshot]:
     """Any of the actions, about once in `pause` rows."""
     choices = random.Random(seed)
     yield world.reset(seed)
-    for _ in count():
+    while True:
         yield world.step([choices.choice(world.actions)] if choices.random() < 1 / pause else [])
 
 

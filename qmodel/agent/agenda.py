@@ -130,6 +130,11 @@ class Agenda:
         self.silent = unmoved[:, :-1] & (self.influences > 0.6)
         """Where an action that works elsewhere shows nothing. It may turn something hidden."""
 
+    @property
+    def effort(self) -> float:
+        """The tries of the actions that work on it."""
+        return float(self.tried[:, :-1].sum(0) @ (self.influences > 0))
+
     def worths(self, state: int) -> Floats:
         """The best prize that each option has or leads on to from here; and last, a reset."""
         prize = self._prizes()

@@ -84,7 +84,10 @@ class Experimenter:
         outlook = self.outlook
         worths = np.array(list(map(Agenda.worths, outlook.agendas, outlook.states)))
         worths[:, -1] *= 0.97**self.resets  # No count would ever tell of a reset in vain.
-        machine, option = divmod(best(worths.ravel(), self.random), worths.shape[1])
+        # Of the machines with enough left to try, one that has had much attention gives way.
+        ranks = worths / np.array([[np.sqrt(1 + a.effort / 20)] for a in outlook.agendas])
+        ranks *= worths >= min(ENOUGH, worths.max())
+        machine, option = divmod(best(ranks.ravel(), self.random), worths.shape[1])
         return float(worths.max()), machine, option if option <= len(self.actions) else None
 
     def _watch(self) -> Iterator[Step]:

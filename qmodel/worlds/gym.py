@@ -1,6 +1,7 @@
 """A Gymnasium environment as a World."""
 
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
@@ -27,7 +28,7 @@ class GymWorld(World):
         except ImportError:
             raise QModelError("Gymnasium is not installed: pip install 'qmodel[gym]'") from None
         self.name = name
-        with self._blame():
+        with self._blame(), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             self._env = gymnasium.make(name, disable_env_checker=True)
         try:
             self._choices = _choices(self._env.action_space)
