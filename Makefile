@@ -19,18 +19,22 @@ define need
 fi
 endef
 
-.PHONY: demo test lint bench openarena blender browser
+.PHONY: demo test lint bench window openarena blender browser
 
 demo: blender
 	$(BIN)/qmodel run sink -o out/sink
 
 test: blender openarena browser .venv/dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The extension in a real Blender window, under Xvfb. It unpacks 2 GB, and needs root or sudo.
+window: blender
+	tests/window/run.sh
 
 openarena: .venv/base
 	$(call need,$(GAME_PACKAGES))
@@ -40,7 +44,7 @@ blender: .venv/base
 	$(call need,$(BLENDER_PACKAGES))
 
 browser:
-	$(call need,chromium $(RENDER_PACKAGES))
+	$(call need,chromium xvfb xdotool $(RENDER_PACKAGES))
 
 $(BIN)/python:
 	$(call need,$(shell $(PYTHON) -c 'import ensurepip' 2>/dev/null || echo python3 python3-venv))

@@ -81,3 +81,10 @@ def walk(moves: Ints, symbols: Ints, start: int) -> Ints:
     lines = moves.tolist()
     path = accumulate(symbols.tolist(), lambda state, symbol: lines[state][symbol], initial=start)
     return np.fromiter(path, np.int64, len(symbols) + 1)[1:]
+
+
+def sums(numbers: Ints, values: NDArray[Any], size: int = 0) -> Floats:
+    """For each number from 0, the sum of the values, or arrays, in the rows that have it."""
+    columns = values.reshape(len(values), -1).T
+    totals = np.array([np.bincount(numbers, column, size) for column in columns], float)
+    return totals.T.reshape(-1, *values.shape[1:])

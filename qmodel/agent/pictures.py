@@ -29,7 +29,8 @@ def take_pictures(
     for action in world.actions:
         for row in trace.actions.get(action, ()):
             done.setdefault(row, []).append(action)
-    seeds, pictures = iter(list(world.seeds)), {}
+    seeds = iter(list(world.seeds))
+    pictures: dict[str, bytes] = {}
     for row in range(since, max(wanted, default=0) + 1):
         if trace.first[row]:
             world.reset(next(seeds))

@@ -49,7 +49,7 @@ class Session:
         patience: float | None,
         draw: Callable[[Model], bytes],
     ) -> None:
-        """Watch the teacher, or a person at the panel. Explore if asked to, or if there is neither."""
+        """Watch the teacher, or a person at the panel. Explore if asked, or with neither."""
         world, lessons = self.world, []
         if script:
             lessons.append(teach(world, script, seed))

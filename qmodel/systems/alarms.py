@@ -10,7 +10,7 @@ import numpy as np
 from qmodel.arrays import Bools, Ints, changes, runs
 from qmodel.perception.space import Value
 from qmodel.systems.model import Model, State, System
-from qmodel.systems.readings import Actions, by_row, misfits, read
+from qmodel.systems.readings import Actions, by_row, decode, misfits, read
 from qmodel.systems.tracking import Track
 from qmodel.trace.trace import JOIN, Trace
 
@@ -33,8 +33,8 @@ class Alarm:
     """Where the system was, or should have been."""
     target: State | None = None
     action: str | None = None
-    seen: tuple[str, Value] | None = None
-    """The variable that is out of place, and its value."""
+    seen: tuple[str, Value, int] | None = None
+    """The variable that is out of place, its value and its trend."""
     rule: int | None = None
     mended: int = 0
     """The row where what failed was next seen to work."""
@@ -52,12 +52,11 @@ class Watch:
         self.action, self.names = by_row(actions, own, len(trace))
         self.senses = {name: model.senses[name] for name in system.variables}
         self.readings = {name: read(trace, name, sense) for name, sense in self.senses.items()}
-        self.misfit = {
-            name: misfits(sense, [s.values[name] for s in self.states])[
-                self.state, self.readings[name]
-            ]
+        self.odds = {
+            name: misfits(sense, [state.values[name] for state in self.states])
             for name, sense in self.senses.items()
         }
+        self.misfit = {n: odds[self.state, self.readings[n]] for n, odds in self.odds.items()}
         self.slack = {name: self._slack(name) for name in self.senses}
         lags = [sense.lag + 1 for sense in self.senses.values() if sense.window or sense.margin]
         glitches = [slack.min() for n, slack in self.slack.items() if not self.senses[n].window]
@@ -89,30 +88,29 @@ class Watch:
         return Alarm(kind, began, row, ended, variables, self.system.name, self.states[state])
 
     def _misplaced(self) -> Iterator[Alarm]:
-        """A variable that stays where the likeliest state never has it."""
+        """A variable that stays where neither the likeliest state nor its sequels ever have it."""
         for name, misfit in self.misfit.items():
-            starts, lengths = runs(changes(misfit) | self.trace.first)
-            age = np.arange(len(misfit)) - np.repeat(starts, lengths)
-            late = misfit & (age >= self.slack[name][self.state])
-            visits, firsts = np.unique(
-                np.searchsorted(starts, np.flatnonzero(late), "right") - 1, return_index=True
-            )
-            for visit, row in zip(visits, np.flatnonzero(late)[firsts].tolist(), strict=True):
-                began, state = int(starts[visit]), self.state[row]
-                alarm = self._alarm("unknown state", began, row, began + lengths[visit], state)
-                value = self.trace.variables[name][row]
-                texts = self.trace.categories.get(name)
-                alarm.seen = name, texts[int(value)] if texts and value == value else float(value)
+            reading = self.readings[name]
+            starts, lengths = runs(changes(misfit) | changes(self.state) | self.trace.first)
+            slack = self.slack[name][self.state[starts]]
+            late = misfit[starts] & (lengths > slack)
+            for began, rows, wait in np.column_stack([starts, lengths, slack])[late].tolist():
+                row, state = began + wait, int(self.state[began])
+                if any(self._fits(sequel, row) for sequel in self.ways[state, None]):
+                    continue
+                alarm = self._alarm("unknown state", began, row, began + rows, state)
+                value, texts = self.trace.variables[name][row], self.trace.categories.get(name)
+                shown = texts[int(value)] if texts and np.isfinite(value) else float(value)
+                alarm.seen = name, shown, int(decode(self.senses[name], reading[row])[1])
                 alarm.variables = frozenset([name])
-                reading = self.readings[name]
-                if (
-                    self.action[began]
-                    and not self.trace.first[began]
-                    and reading[row] == reading[began - 1]
-                ):
+                unmoved = not self.trace.first[began] and reading[row] == reading[began - 1]
+                if self.action[began] and unmoved:
                     alarm.kind, alarm.action = "no effect", self.names[self.action[began]]
                 alarm.mended = self._next((self.state == state) & ~misfit, alarm.ended)
                 yield alarm
+
+    def _fits(self, state: int, row: int) -> bool:
+        return not any(odds[state, self.readings[name][row]] for name, odds in self.odds.items())
 
     def _wrong_turns(self) -> Iterator[Alarm]:
         """From one settled state to the next by no way that the model has."""
@@ -120,13 +118,10 @@ class Watch:
         settled = np.flatnonzero(lengths > self.settle)
         one, other = settled[:-1], settled[1:]
         left, arrived = starts[one] + lengths[one], starts[other]
-        open_ = (self.trace.episode[left - 1] == self.trace.episode[arrived]) & (
-            self.sure[left - 1] > 0.9
-        )
+        known = self.trace.episode[left - 1] == self.trace.episode[arrived]
+        known &= self.sure[left - 1] > 0.9
         verdicts: dict[tuple[int, ...], bool] = {}
-        for start, stop, run, last in zip(
-            *(x[open_].tolist() for x in (left, arrived, one, other)), strict=True
-        ):
+        for start, stop, run, last in np.column_stack([left, arrived, one, other])[known].tolist():
             source, target = int(self.state[start - 1]), int(self.state[stop])
             done = tuple(filter(None, self.action[starts[run + 1 : last + 1]].tolist()))
             if (key := (source, target, *done)) not in verdicts:
@@ -193,7 +188,7 @@ class Watch:
             yield alarm
 
     def _next(self, holds: Bools, row: int) -> int:
-        """The first row from `row` on where something has held for longer than it takes to settle."""
+        """The first row from `row` on where something holds for longer than it takes to settle."""
         starts, lengths = runs(changes(holds[row : row + 100_000]))
         found = starts[holds[row + starts] & (lengths > self.settle)]
         return row + int(found[0]) if len(found) else row + 100_000

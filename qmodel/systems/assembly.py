@@ -32,7 +32,7 @@ def assemble(
     """The model of these systems, each given with the state of every row."""
     numbers = count()
     machines = [system for system, _ in systems]
-    for system in [*machines, *(part for system in machines for part in system.parts)]:
+    for system in [*machines, *(part for whole in machines for part in whole.parts)]:
         ids = {state.id: f"s{next(numbers)}" for state in system.states}
         for state in system.states:
             state.id = ids[state.id]

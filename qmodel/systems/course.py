@@ -137,7 +137,7 @@ def _skip_pauses(phase: Ints, first: Bools, moving: Bools, resting: Bools, lag: 
 
 
 def _debounce(phase: Ints, first: Bools, acted: Bools, sense: Sense | None) -> Ints:
-    """The phases without the brief trips, there and back, to a phase that usually lasts far longer."""
+    """The phases without the brief trips, there and back, to one that usually lasts longer."""
     if acted.mean() > 0.5 and not sense:
         return phase  # Where nearly every row has an action, one row is a whole visit.
     starts, lengths = runs(changes(phase) | first)

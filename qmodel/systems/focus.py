@@ -19,7 +19,6 @@ from qmodel.systems.course import Course
 from qmodel.systems.names import objects_of
 from qmodel.systems.readings import Actions, by_row, decode
 from qmodel.systems.score import refined_length
-from qmodel.trace.trace import JOIN
 
 _EVENTS = 1500
 """The changes of a variable that are enough to tell its causes."""
@@ -92,6 +91,9 @@ def _action_cues(name: str, at: Ints, rows: int) -> _Cues:
 
 def _variable_cues(course: Course) -> _Cues:
     views = [(course.phase, *course.runs)]
+    if course.measured and len(course.zones) > 2:  # Anywhere but where it mostly is.
+        away = course.phase != np.bincount(course.phase[:100_000]).argmax()
+        views.append((away * 1, *runs(changes(away) | course.first)))
     if len(course.zones) < len(course.sense.space):  # A cut may be what sets something off.
         region, _ = decode(course.sense, course.reading)
         views.append((region + 1, *runs(changes(region) | course.first)))
@@ -103,6 +105,9 @@ def _variable_cues(course: Course) -> _Cues:
             cues.append((starts[visit], stops[visit]))
             if len(onsets := starts[visit][~course.first[starts[visit]]]):
                 cues += _after(onsets, stops[-1])
+    # A noisy cause is perceived late, perhaps after its effect.
+    lag = course.sense.lag // 2 * bool(course.sense.margin)
+    cues = [(np.maximum(starts - lag, 0), np.maximum(stops - lag, 0)) for starts, stops in cues]
     return _gather(course.name, False, _is_periodic(course), cues)
 
 
@@ -189,12 +194,12 @@ def _inputs(course: Course, actions: Actions) -> Iterator[tuple[str, float]]:
     early = {name: at[at < rows] for name, at in actions.items()}
     if sum(map(len, early.values())) < rows / 2 or rows < 10:
         return
-    done, names = by_row(early, early, rows)
+    done, _ = by_row(early, early, rows)
     before, done, after = course.phase[: rows - 1], done[1:], course.phase[1:rows]
     saved = refined_length(before, 0 * done, after) - refined_length(before, done, after)
     if saved > 20 + rows / 200:
-        for name in {atom for name in names if name for atom in name.split(JOIN)} & set(actions):
-            yield name, saved / len(actions)
+        for action in actions:
+            yield action, saved / len(actions)
 
 
 def _neighbours(courses: Sequence[Course]) -> list[list[Course]]:

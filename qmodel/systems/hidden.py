@@ -1,17 +1,19 @@
 """Inventing the variables that explain why one visible state has different futures."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from qmodel.arrays import Ints, examples, in_order_of_appearance, joint
+from qmodel.arrays import Bools, Ints, changes, examples, in_order_of_appearance, joint, table
 from qmodel.systems.course import Course
 from qmodel.systems.events import START, Events, find_events
 from qmodel.systems.latent import find_latent
 from qmodel.systems.model import Hidden
 from qmodel.systems.score import refined_length
+from qmodel.systems.seams import Aspect, absorb
 from qmodel.systems.splitting import SAMPLE, find_split
-from qmodel.systems.states import Visible
+from qmodel.systems.states import MOST_MODES, SKEW, Visible, aspects_of
 from qmodel.trace.trace import JOIN
 
 REMEMBERED = "how it got here"
@@ -22,7 +24,39 @@ _STATE_BITS = 12.0
 """The least that a further state must save."""
 
 
-def find_hidden(
+class Whole(NamedTuple):
+    """A system's visible states and hidden variables together, row by row."""
+
+    state: Ints
+    own: Bools
+    """Whether the row shows its state's own values."""
+    hidden: dict[Hidden, Ints]
+
+
+def with_hidden(
+    visible: Visible, actions: Sequence[str | None], outside: Sequence[Course]
+) -> Whole:
+    """The visible states, split by whatever hidden variables pay."""
+    old = visible.stretches
+    seen, own = np.repeat(visible.state, old.length), np.repeat(visible.own, old.length)
+    if hidden := _find_hidden(visible, actions, outside):
+        state, solid = joint(seen, *hidden.values()), own
+        if any(variable.actions for variable in hidden):
+            # The moment between turning it and seeing the effect is one more seam.
+            new, origin = old.cut(changes(state))
+            unseen = joint(*(value[new.start] for value in hidden.values()))
+            aspects = [*aspects_of(new, visible.mode[origin], visible.measured), Aspect(unseen)]
+            longest = np.inf if visible.measured else SKEW
+            merged, kept = absorb(new, state[new.start], aspects, unseen, longest)
+            state, solid = np.repeat(merged, new.length), own & np.repeat(kept, new.length)
+        # It is of no use if it splits no state, or if no one can read the result.
+        shown = table(state, seen, solid).argmax(1)
+        if len(set(shown)) < len(shown) <= (MOST_MODES if visible.measured else np.inf):
+            return Whole(in_order_of_appearance(state), solid, hidden)
+    return Whole(in_order_of_appearance(seen), own, {})
+
+
+def _find_hidden(
     visible: Visible, actions: Sequence[str | None], outside: Sequence[Course]
 ) -> dict[Hidden, Ints]:
     """Each hidden variable, and its value in every row. Chance gives none, nor does what the

@@ -40,9 +40,8 @@ def add_labels(system: System, senses: Mapping[str, Sense], lead: str | None = N
     for state, phrases in zip(system.states, said, strict=True):
         # The lead is always named, and so are the switches that are on, if they are few.
         on = [name for name in order if _is_switch(senses[name]) and _is_on(state.values.get(name))]
-        chosen = [
-            (name, False) for name in (lead, *on * (len(on) <= 2)) if (name, False) in phrases
-        ]
+        named = [lead or "", *on * (len(on) <= 2)]
+        chosen = [(name, False) for name in named if name and (name, False) in phrases]
         alike = set(range(len(said))).intersection(*(holders[t, phrases[t]] for t in chosen))
         while len(alike) > 1 or not chosen:
             left = {topic: len(alike & holders[topic, text]) for topic, text in phrases.items()}

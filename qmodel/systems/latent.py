@@ -12,7 +12,7 @@ from itertools import islice
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats, Ints, examples, joint
+from qmodel.arrays import Bools, Floats, Ints, examples, joint, sums
 from qmodel.systems.events import START, Events
 from qmodel.systems.mechanisms import guesses, price_of
 from qmodel.systems.score import code_length
@@ -43,7 +43,7 @@ def find_latent(
 ) -> Latent | None:
     """The best hidden variable, if any pays. Each of `drivers` marks the inputs with one action.
 
-    `known` is what else explains the events. Each further state but two costs `price` bits an event.
+    `known` is what else explains the events. Further states cost `price` bits an event.
     """
     if not drivers:
         return None
@@ -53,8 +53,8 @@ def find_latent(
     if fit.plain < 10:
         return None
     starts = guesses(fit.events, fit.context, fit.unsure, drivers)
-    # Real events are not quite independent, so a little of their doubt is explained by anything.
-    best, needed = None, math.log2(len(drivers)) + 2 + 0.1 * min(fit.plain, 120)
+    # Real events are not quite independent, so anything explains a little of their doubt.
+    best, needed = None, math.log2(len(drivers)) + 2 + 0.06 * min(fit.plain, 120)
     # A long cycle fits a window by chance, so the best of each short one is always tried.
     tried = starts[:3]
     for values in (2, 2, 3, 4):
@@ -96,10 +96,10 @@ class _Fit:
         self.events, self.context, self.inputs = events, context, inputs
         self.cell = joint(context, events.state)
         self.line = context[examples(self.cell)]
-        counts = np.bincount(self.cell)
+        counts = np.bincount(self.cell).astype(float)
         self.share = counts / np.bincount(self.line, counts)[self.line]
         self.unsure = (self.share < 1)[self.cell] & ~events.first
-        self.plain = code_length(counts.astype(float), np.bincount(self.line, counts), self.share)
+        self.plain = code_length(counts, sums(self.line, counts), self.share)
 
     def maximise(self, prior: Floats, weights: Floats, rounds: int, sparse: bool = False) -> Latent:
         """Fit from a guess at the steps, and at the chance of each value after each event.
@@ -118,7 +118,7 @@ class _Fit:
             counts, chances = self._emissions(weights)
             usual = np.ones_like(chances[self.cell])
             if sparse:
-                seen = np.stack([np.bincount(self.events.state, w) for w in weights.T], 1) + 0.01
+                seen = sums(self.events.state, weights) + 0.01
                 usual = (seen / seen.sum(1, keepdims=True))[self.events.state]
             weights, passes, bits = self._expect(steps, chances[self.cell] * usual)
             steps = (passes + prior) / (passes.sum(2, keepdims=True) + 1)
@@ -128,8 +128,7 @@ class _Fit:
             last = bits
         # The bits for the outcomes and the steps with learned chances, less those of hindsight.
         counts, passes = counts.round(), passes.round()
-        lines = np.zeros((self.line.max() + 1, values))
-        np.add.at(lines, self.line, counts)
+        lines = sums(self.line, counts)
         learning = code_length(counts, lines, self.share[:, None]) + _hindsight(counts, chances)
         learning += code_length(passes[START:], passes[START:].sum(2), prior[START:])
         learning += _hindsight(passes[START:], steps[START:])
@@ -139,8 +138,8 @@ class _Fit:
 
     def _emissions(self, weights: Floats) -> tuple[Floats, Floats]:
         """How often each outcome came at each value, and its chance there."""
-        counts = np.stack([np.bincount(self.cell, column) for column in weights.T], 1)
-        lines = np.stack([np.bincount(self.line, column) for column in counts.T], 1)
+        counts = sums(self.cell, weights)
+        lines = sums(self.line, counts)
         return counts, (counts + 0.2 * self.share[:, None]) / (lines[self.line] + 0.2)
 
     def _expect(self, steps: Floats, chances: Floats) -> tuple[Floats, Floats, float]:
@@ -154,9 +153,7 @@ class _Fit:
         bits = float(-np.log2(np.einsum("eij->e", matrices)).sum())
         matrices *= behind[:, None, :]
         matrices /= np.einsum("eij->e", matrices)[:, None, None]
-        flat = matrices.reshape(len(matrices), -1)
-        passes = np.stack([np.bincount(self.events.input, cell, self.inputs) for cell in flat.T], 1)
-        passes = passes.reshape(steps.shape)
+        passes = sums(self.events.input, matrices, self.inputs)
         passes[START] = passes[START].sum(0) / len(passes[START])
         return np.einsum("eij->ej", matrices), passes, bits
 

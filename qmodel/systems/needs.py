@@ -33,7 +33,12 @@ def add_needs(
         fired = chances[state[chances] == int(transition.target)]
         # Time may bring the change sooner under a condition, or bring this one and not another.
         rivals = [chances] if transition.action else [chances, chances[changed[chances]]]
-        needs = (_need(course, fired, rivals) for course in outside)
+        # A noisy cause may be seen only after its effect.
+        needs = (
+            _need(course, np.minimum(fired + lag, len(state) - 1), rivals)
+            for course in outside
+            for lag in {0, course.sense.lag * bool(course.sense.margin)}
+        )
         if best := max(filter(None, needs), key=lambda need: need[0], default=None):
             transition.when = (best[1],)
 

@@ -52,7 +52,7 @@ class Provisional:
         actions: Sequence[str],
         first: bool,
     ) -> bool:
-        """Take in a snapshot. True means that `senses` has changed, and the world should be told."""
+        """Take in a snapshot. True means that `senses` has changed: tell the world."""
         self._rows += 1
         if actions:
             self._done.update(actions)

@@ -29,7 +29,7 @@ def encode(sense: Sense, region: Ints, trend: Ints) -> Ints:
     """Regions and trends as readings. Within a band of rest, any trend is only jitter."""
     if not sense.window:
         return (region + 1).astype(np.int16)
-    return ((region + 1) * 3 + np.where(dwells(sense)[region], 0, trend) + 1).astype(np.int16)
+    return np.asarray((region + 1) * 3 + np.where(dwells(sense)[region], 0, trend) + 1, np.int16)
 
 
 def decode(sense: Sense, reading: Ints) -> tuple[Ints, Ints]:

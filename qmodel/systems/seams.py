@@ -35,6 +35,17 @@ class Stretches:
     def head(self, size: int) -> "Stretches":
         return Stretches(*(part[:size] for part in vars(self).values()))
 
+    def cut(self, begins: Bools) -> tuple["Stretches", Ints]:
+        """These stretches, cut at further rows too, and which one each piece is from."""
+        old = np.zeros(len(begins), bool)
+        old[self.start] = True
+        start, length = runs(old | begins)
+        whole = old[start]
+        origin = np.cumsum(whole) - 1
+        return Stretches(
+            start, length, self.first[origin] & whole, self.action[origin] * whole
+        ), origin
+
     def runs(self, labels: Ints) -> tuple[Ints, Ints, Ints]:
         """The first stretch of each run of a label, its number of stretches, and its rows."""
         starts, sizes = runs(changes(labels) | self.first)
@@ -111,7 +122,7 @@ def absorb(
         choices.append(labels[near % len(labels)])
         apart = distance(labels[loose], choices[-1])
         distances.append(np.where(spell[near] == spell[loose], apart, np.inf))
-    chosen = np.where(distances[0] <= distances[1], *choices)
+    chosen = np.where(distances[0] <= distances[1], choices[0], choices[1])
     placed = np.isfinite(np.minimum(*distances))
     if not placed.all():
         solid = np.flatnonzero(~seam)

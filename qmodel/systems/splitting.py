@@ -130,7 +130,7 @@ class _Futures:
         weights, kinds, used = np.zeros(most), [], 0
         for (cell, counts), size in zip(futures, sizes, strict=True):
             cell = cell - low
-            totals = np.bincount(line[cell], counts)
+            totals = np.bincount(line[cell], counts).astype(float)
             at = np.flatnonzero(totals)
             bits = rising(cells[: used + 1, cell], counts).sum(1)
             bits -= rising(lines[: used + 1, at], totals[at]).sum(1)

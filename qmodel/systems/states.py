@@ -1,5 +1,6 @@
 """The visible states of a system: which distinctions are worth a state."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -123,7 +124,9 @@ def _quantities(sample: Stretches, mode: Ints, measured: list[Course]) -> list[C
         before = joint(state[moved - 1], sample.action[moved])
         doubt = entropy(joint(before, state[moved])) - entropy(before)
         return (
-            sum(unexplained) / len(phases) ** 0.5 + doubt / 3 + reading_price(int(state.max()) + 1)
+            sum(unexplained) / math.sqrt(len(phases))
+            + doubt / 3
+            + reading_price(int(state.max()) + 1)
         )
 
     chosen: list[Course] = []

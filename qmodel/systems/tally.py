@@ -91,8 +91,9 @@ def qualities(trace: Trace, course: Course, state: Ints, own: Bools) -> list[Qua
         if trends.max() < 0.55 or (len(usual) > 1 and not course.sense.window):
             found.append(None)
         else:
-            spans = isinstance(low, Interval) and isinstance(high, Interval)
-            region = hull(low, high) if spans else low  # type: ignore[arg-type]
+            region = (
+                hull(low, high) if isinstance(low, Interval) and isinstance(high, Interval) else low
+            )
             found.append(Quality(region, int(trends.argmax()) - 1))
     misfit = misfits(course.sense, found)[state, course.reading]
     starts, lengths = runs(changes(misfit) | changes(state) | trace.first)

@@ -38,9 +38,9 @@ class Track:
     """After the last row only: the probability of each state."""
 
     @property
-    def probability(self) -> Floats | float:
+    def probability(self) -> Floats:
         """Of each row's whole qualitative observation."""
-        return reduce(np.multiply, self.chances.values(), 1.0)
+        return np.asarray(np.prod(list(self.chances.values()), 0))
 
 
 def track(model: Model, trace: Trace) -> Track:
@@ -222,7 +222,7 @@ class _Readings:
 
     def chance(self, before: int, now: int) -> Floats:
         def counted(mask: Ints | bool) -> Floats:
-            return np.bincount(self.state, self.count * mask, self.states)
+            return np.bincount(self.state, self.count * mask, self.states).astype(float)
 
         after, same = self.before == before, self.now == now
         anywhere = (self.count[after & same].sum() + 3 / self.size) / (self.count[after].sum() + 3)
@@ -245,7 +245,7 @@ def _pooled(counts: Floats, kind: Ints) -> Floats:
     pooled = np.zeros((kind.max() + 1, kind.max() + 1))
     sources, targets = np.nonzero(counts)
     np.add.at(pooled, (kind[sources], kind[targets]), counts[sources, targets])
-    return pooled[np.ix_(kind, kind)]
+    return np.asarray(pooled[np.ix_(kind, kind)])
 
 
 def _concentration(tables: Sequence[Sequence[tuple[int, int, float]]]) -> float:

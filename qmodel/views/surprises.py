@@ -51,15 +51,15 @@ def _sentence(alarm: Alarm, check: Check) -> str:
     start = f"{alarm.kind} in {alarm.system}:"
     waited = words.duration_text(check.trace.time[alarm.row] - check.trace.time[alarm.began], unit)
     if alarm.seen:
-        name, value = alarm.seen
+        name, value, trend = alarm.seen
         shown = value if isinstance(value, str) else words.rounded(value)
         if alarm.action:
             return (
                 f'{start} {alarm.action} should have led to "{state.label}", '
                 f"but after {waited} {name} is still {shown}."
             )
-        expected = words.quality_text(name, state.values[name])
-        return f'{start} {name} is {shown}, and the nearest state, "{state.label}", has {expected}.'
+        moving = {1: " and rising", -1: " and falling", 0: ""}[trend]
+        return f'{start} {name} is {shown}{moving}, which does not fit "{state.label}".'
     if alarm.kind == "too long":
         assert state.duration
         longest = words.duration_text(state.duration.longest, unit)

@@ -1,7 +1,6 @@
 """Build the OpenArena mod into the user's cache: `python -m qmodel.worlds.openarena_build`."""
 
 import hashlib
-import os
 import shutil
 import subprocess
 import sys
