@@ -23,22 +23,21 @@ def _doings(random, actions, rows, gap):
     return np.where(random.random(rows) < 1 / gap, random.choice(actions, rows), "").tolist()
 
 
-def tank(kind=0, seed=0, rows=12_000, fail=0.0, noise=None, broken_at=None, latch=False):
-    """A pump fills it, and a hidden valve drains it. The pump may silently stop working."""
+def tank(kind=0, seed=0, rows=12_000, fail=0.0, noise=None, latch=False):
+    """A pump fills it, and a hidden valve drains it."""
     constants, random = np.random.default_rng([kind, 1]), np.random.default_rng([kind, seed])
     top, fill = 10 ** constants.uniform(0, 3), constants.uniform(0.012, 0.03)
     drain = fill * constants.uniform(1.6, 3)
     noise = constants.choice([0, 0.004, 0.012]) if noise is None else noise
     valve_actions = ["open valve", "close valve"] if latch else ["press button"]
     level, pump, valve, log = 0.0, 0, 0, []
-    for row, action in enumerate(_doings(random, ["switch pump", *valve_actions], rows, 45)):
+    for action in _doings(random, ["switch pump", *valve_actions], rows, 45):
         if action and random.random() >= fail:
             pump ^= action == "switch pump"
             valve = {"press button": 1 - valve, "open valve": 1, "close valve": 0}.get(
                 action, valve
             )
-        works = broken_at is None or row < broken_at
-        level = min(max(level + fill * pump * works - drain * valve, 0), 1)
+        level = min(max(level + fill * pump - drain * valve, 0), 1)
         log.append((action, pump, top * (level + noise * random.normal()), valve))
     return _log(log, ["action", "pump.on", "tank.level", "truth"])
 
@@ -81,17 +80,22 @@ def ideal_dial_tracker(log, positions, shows, fail):
     return np.array(found)
 
 
-def workshop(kind=0, seed=0, rows=20_000):
-    """Two unrelated noisy machines beside a blinking light, a drifting sensor and a clock."""
-    constants, random = np.random.default_rng([kind, 2]), np.random.default_rng([kind, seed, 2])
+def workshop_constants(kind):
+    """The noise, the light's period, three paces (fill, drain, heat), and the gap between actions."""
+    constants = np.random.default_rng([kind, 2])
     noise, period = constants.uniform(0.003, 0.02), constants.integers(3, 40)
-    fill, drain, ease = constants.uniform(0.008, 0.03, 3)
-    gap = constants.uniform(40, 120)
+    return noise, period, *constants.uniform(0.008, 0.03, 3), constants.uniform(40, 120)
+
+
+def workshop(kind=0, seed=0, rows=20_000, broken_at=math.inf):
+    """Two unrelated noisy machines beside a blinking light, a drifting sensor and a clock."""
+    random = np.random.default_rng([kind, seed, 2])
+    noise, period, fill, drain, ease, gap = workshop_constants(kind)
     level, warmth, pump, heater, drift, log = 0.0, 0.0, 0, 0, 0.0, []
     for row, action in enumerate(_doings(random, ["switch pump", "switch heater"], rows, gap)):
         pump ^= action == "switch pump"
         heater ^= action == "switch heater"
-        level = min(max(level + (fill if pump else -drain), 0), 1)
+        level = min(max(level + (fill * (row < broken_at) if pump else -drain), 0), 1)
         warmth += 2 * ease * (heater - warmth)
         drift += random.normal()
         errors = noise * random.normal(size=2)

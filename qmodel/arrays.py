@@ -1,6 +1,7 @@
 """Array types, and the few run-length idioms that every layer uses."""
 
 from itertools import accumulate
+from operator import getitem, itemgetter
 from typing import Any
 
 import numpy as np
@@ -78,9 +79,12 @@ def in_order_of_appearance(labels: Ints) -> Ints:
 
 def walk(moves: Ints, symbols: Ints, start: int) -> Ints:
     """The state of a machine after each symbol, where `moves[state, symbol]` is its next."""
-    lines = moves.tolist()
-    path = accumulate(symbols.tolist(), lambda state, symbol: lines[state][symbol], initial=start)
-    return np.fromiter(path, np.int64, len(symbols) + 1)[1:]
+    # Each state is the list of its next states, then its number, so no step runs any Python.
+    states: list[list[Any]] = [[] for _ in moves]
+    for number, line in enumerate(moves.tolist()):
+        states[number] += [*map(states.__getitem__, line), number]
+    path = accumulate(symbols.tolist(), getitem, initial=states[start])
+    return np.fromiter(map(itemgetter(-1), path), np.int64, len(symbols) + 1)[1:]
 
 
 def sums(numbers: Ints, values: NDArray[Any], size: int = 0) -> Floats:

@@ -63,7 +63,7 @@ class Column:
     def ascending(self) -> Ints:
         """The rows that have a value, from the least to the greatest."""
         order = np.argsort(self.values)
-        return order[np.isfinite(self.values[order])]
+        return np.asarray(order[np.isfinite(self.values[order])])
 
 
 def heaviest(weights: Floats) -> tuple[Floats, Ints, Ints]:

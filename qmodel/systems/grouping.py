@@ -153,7 +153,7 @@ class _Merger:
         devices = [d for d in named.values() if _DEVICE < len(d) <= len(self.courses) / 3]
         for device in sorted(devices, key=closeness, reverse=True):
             if closeness(device) > 0.05 and all(len(self.home[course]) == 1 for course in device):
-                linked = [course for course in device if inside(course, device)]
+                linked = [course for course in device if self.bits[course]]
                 for course in linked:
                     self._merge(self.home[linked[0]], self.home[course])
 

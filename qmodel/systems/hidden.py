@@ -65,12 +65,14 @@ def _find_hidden(
     events = find_events(visible.stretches, visible.state)
     inputs, sample = [None] * START + list(actions), events.head(_COMPARED)
     price = 0.015 * bool(visible.measured)
-    found, saved = _turned(sample, inputs, outside, price)
     # A quantity is cut coarsely, so the way into a zone always says a little about when it is
     # left. That is nothing hidden: of time passing, only a change of mode is asked about.
     mode = visible.mode[examples(visible.state)][events.state]
     outcome = np.where(events.input > START, events.state, mode)
     split = find_split(events, outcome, _STATE_BITS + 3 * price * min(len(events), SAMPLE))
+    # Where history has already split a large machine, a toggle would add little, and slowly.
+    large = split and events.state.max() >= MOST_MODES
+    found, saved = ({}, 0.0) if large else _turned(sample, inputs, outside, price)
     if split and found:
         context, outcome = sample.context, outcome[: len(sample)]
         rival = refined_length(context, 0 * context, outcome) - split.cost

@@ -1,0 +1,92 @@
+"""What the learner finds in generated worlds, scored on runs that it did not learn from.
+
+    python -m benchmarks.learning [FIRST_KIND]
+
+States tell a hidden value in a row when it is the commonest true value of that row's state.
+"""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+import qmodel
+from benchmarks import generated_worlds as worlds
+from benchmarks.measure import table
+
+KINDS = 6
+
+
+def told(states, truth) -> float:
+    pairs, counts = np.unique([states, truth], axis=1, return_counts=True)
+    return sum(counts[pairs[0] == state].max() for state in set(pairs[0])) / len(truth)
+
+
+def score(world, seed=0, **options):
+    """Learn from one run. Give the largest system, and how well it tells the truth in another."""
+    model = qmodel.learn(world(seed=seed)[0], **options)
+    system = max(model.systems, key=lambda system: len(system.states))
+    log, truth = world(seed=seed + 1)
+    return system, told(qmodel.check(model, log).track.states[system.name], truth)
+
+
+def span(values, form="{}") -> str:
+    low, high = form.format(min(values)), form.format(max(values))
+    return low if low == high else f"{low} to {high}"
+
+
+def hidden(first: int) -> str:
+    kinds = range(first, first + KINDS)
+    dials = [(size, shows) for size in (2, 3, 4) for shows in ("flash", "lamp", "odds", "back")]
+    cases = {
+        "tank, toggled valve": [partial(worlds.tank, kind) for kind in kinds],
+        "tank, latched valve": [partial(worlds.tank, kind, latch=True) for kind in kinds],
+        "tank, 5% of actions fail": [partial(worlds.tank, kind, fail=0.05) for kind in kinds],
+        "dials of 2 to 4 positions": [partial(worlds.dial, *dial) for dial in dials],
+        "a lamp lit by chance": [partial(worlds.dial, size, "chance") for size in (2, 3, 4)],
+        "programmed machine, its step": [partial(worlds.programmed, kind) for kind in kinds],
+    }
+    rows = []
+    for name, some in cases.items():
+        systems, shares = zip(*(score(world, first) for world in some), strict=True)
+        invented = f"{sum(bool(system.hidden) for system in systems)} of {len(some)}"
+        states = span([len(system.states) for system in systems])
+        rows.append([name, invented, states, span(shares, "{:.1%}"), f"{np.median(shares):.1%}"])
+    system, share = score(cases["tank, toggled valve"][0], first, plain=True)
+    rows.append(["the first tank with --plain", "0 of 1", len(system.states), f"{share:.1%}", ""])
+    return table(["world", "hidden variable made", "states", "truth told", "median"], rows)
+
+
+def clumsy(seed: int) -> str:
+    rows = []
+    for size, shows in [(size, shows) for size in (2, 3, 4) for shows in ("lamp", "click")]:
+        world = partial(worlds.dial, size, shows, fail=0.05)
+        (system, share), (log, truth) = score(world, seed), world(seed=seed + 1)
+        ideal = told(worlds.ideal_dial_tracker(log, size, shows, 0.05), truth)
+        rows.append([f"{size}, {shows}", len(system.states), f"{share:.1%}", f"{ideal:.1%}"])
+    return table(["dial, 5% of turns fail", "states", "truth told", "by the true model"], rows)
+
+
+def workshops(first: int) -> str:
+    rows = []
+    for kind in range(first, first + KINDS):
+        taught, (healthy, _) = worlds.workshop(kind)[0], worlds.workshop(kind, 1)
+        model = qmodel.learn(taught)
+        found = "; ".join(f"{', '.join(s.variables)} ({len(s.states)})" for s in model.systems)
+        marked = qmodel.check(model, healthy).columns()["surprise"].sum()
+        broken, _ = worlds.workshop(kind, 1, broken_at=10_000)
+        surprises = qmodel.check(model, broken).surprises
+        late = [s.alarm.row for s in surprises if s.alarm.row >= 10_000]
+        # From the first time that the dead pump is on, against the rows that it takes to fill.
+        began = 10_000 + np.argmax(broken["pump"][10_000:] & (broken["level"][10_000:] < 70))
+        delay = f"{(late[0] - began) * worlds.workshop_constants(kind)[2]:.2f}" if late else "never"
+        plain = len(qmodel.learn(taught, plain=True).systems[0].states)
+        rows.append([kind, found, plain, marked, len(late), delay])
+    header = ["workshop", "systems (states)", "--plain states", "healthy rows marked, of 20,000"]
+    return table([*header, "reports of a dead pump", "delay, in fillings"], rows)
+
+
+if __name__ == "__main__":
+    first = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+    for part in (hidden, clumsy, workshops):
+        print(part(first), end="\n\n", flush=True)

@@ -1,0 +1,194 @@
+"""The learner on generated worlds whose truth is known."""
+
+from functools import partial
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import qmodel
+from benchmarks import generated_worlds as worlds
+from benchmarks.learning import score, told
+from qmodel.systems.parts import recombine
+
+
+def trend(state, variable):
+    return state.values[variable].trend
+
+
+def time_edges(system):
+    states = {state.id: state for state in system.states}
+    return [(states[t.source], states[t.target]) for t in system.transitions if t.action is None]
+
+
+@pytest.fixture(scope="module")
+def tank():
+    return qmodel.learn(worlds.tank(31, noise=0.005)[0])
+
+
+@pytest.mark.parametrize("kind", [41, 42])
+def test_strangers_stay_out_of_two_machines(kind):
+    model = qmodel.learn(worlds.workshop(kind)[0])
+    assert [s.variables for s in model.systems] == [["pump", "level"], ["heater", "temperature"]]
+    assert [s.actions for s in model.systems] == [["switch pump"], ["switch heater"]]
+    assert all(4 <= len(system.states) <= 10 and not system.hidden for system in model.systems)
+
+
+def test_another_agents_doings_make_no_system_and_enter_none():
+    log, random = worlds.tank(32)[0], np.random.default_rng(0)
+    pushed = (random.random(12_000) < 0.01) & (log["action"] == "")
+    log["action"] = np.where(pushed, "push lamp by cat", log["action"])
+    log["lamp.on"], log["pump.serial"] = np.cumsum(pushed) % 2, np.full(12_000, 7)
+    log["pump.starts"] = np.cumsum(np.diff(log["pump.on"], prepend=0) > 0)
+    [system] = qmodel.learn(log).systems
+    assert system.variables == ["pump.on", "tank.level"]
+    assert system.actions == ["press button", "switch pump"]
+    assert system.context.objects == ("pump", "tank")
+    assert [test.variable for test in system.context.holds] == ["pump.serial"]
+
+
+def test_a_log_with_no_actions_gives_a_system():
+    [system] = qmodel.learn(worlds.thermostat(3)[0]).systems
+    assert system.variables == ["heater", "temperature"]
+    assert {(s.values["heater"].region.low, trend(s, "temperature")) for s in system.states} == {
+        (1, 1),
+        (0, -1),
+    }
+
+
+@pytest.mark.parametrize("latch", [False, True])
+def test_a_hidden_valve_is_found_and_named(latch):
+    system, share = score(partial(worlds.tank, 33, latch=latch))
+    name = "set by close valve and open valve" if latch else "toggled by press button"
+    assert [(hidden.name, hidden.values) for hidden in system.hidden] == [(name, 2)]
+    assert share >= 0.98 and len(system.states) <= 16
+
+
+@pytest.mark.parametrize(("size", "shows"), [(2, "lamp"), (3, "flash"), (4, "odds"), (4, "back")])
+def test_a_hidden_dial_gets_as_many_values_as_it_has(size, shows):
+    system, share = score(partial(worlds.dial, size, shows), seed=5)
+    assert [hidden.values for hidden in system.hidden] == [size]
+    assert share >= 0.98 and len(system.states) <= 3 * size
+
+
+def test_a_dial_that_slips_is_told_nearly_as_well_as_by_the_true_model():
+    world = partial(worlds.dial, 3, "lamp", fail=0.05)
+    log, truth = world(seed=6)
+    ideal = told(worlds.ideal_dial_tracker(log, 3, "lamp", 0.05), truth)
+    assert ideal - 0.04 <= score(world, seed=5)[1] < 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chance_invents_nothing(seed):
+    [system] = qmodel.learn(worlds.dial(3, "chance", seed)[0]).systems
+    assert not system.hidden and len(system.states) == 2
+    presses = [t.probability for t in system.transitions if t.action == "press button"]
+    assert presses == pytest.approx([0.5] * 4, abs=0.1)
+
+
+@pytest.mark.parametrize("episode", [20, None])
+def test_a_machine_behind_few_outputs_is_recovered(episode):
+    machine = worlds.Machine.random(24, 4, 3, kind=7)
+    model = qmodel.learn(machine.walk(40_000, episode)[0])
+    log, needed = machine.walk(5000, episode, seed=1)
+    assert 24 <= len(model.systems[0].states) <= 27
+    assert (-np.log2(qmodel.check(model, log).track.probability) - needed).mean() < 0.02
+
+
+def test_a_programmed_machine_is_one_system_that_follows_its_steps():
+    system, share = score(partial(worlds.programmed, 34, rows=12_000))
+    assert len(system.variables) >= 18 and len(system.states) <= 30 and share > 0.97
+
+
+def test_a_coarse_ball_gets_its_peak_and_no_shortcut():
+    [system] = qmodel.learn(worlds.ball(2, every=7)[0]).systems
+    height = partial(trend, variable="ball.height")
+    [peak] = [state for state in system.states if "peak" in state.label]
+    assert peak.inferred and not peak.rows
+    edges = time_edges(system)
+    assert {height(one) for one, other in edges if other is peak} == {1}
+    assert {height(other) for one, other in edges if one is peak} == {-1}
+    flying = [(a, b) for a, b in edges if height(a) > 0 and 0 in a.values["ball.held"].region]
+    assert flying and all(b is peak or height(b) > 0 for _, b in flying)
+
+
+def test_a_variable_that_really_jumps_is_left_alone():
+    random, level = np.random.default_rng(0), []
+    for _ in range(40):  # It fills by degrees, stands full, and is emptied at a stroke.
+        level += [0] * random.integers(20, 40) + [*range(50)] + [50] * random.integers(20, 40)
+    [system] = qmodel.learn({"level": np.array(level) / 7}).systems
+    assert len(system.states) == 3 and not any(state.inferred for state in system.states)
+    assert nx.is_strongly_connected(nx.DiGraph((a.id, b.id) for a, b in time_edges(system)))
+
+
+def test_parts_recombine_to_the_whole(tank):
+    [system] = tank.systems
+    inflow, outflow = system.parts
+    assert (inflow.actions, outflow.actions) == (["switch pump"], ["press button"])
+    assert inflow.name.startswith("inflow") and outflow.name.startswith("outflow")
+    combined = recombine(system.parts)
+    free = [s for s in system.states if not s.values["tank.level"].region.dwell and s.rows]
+    fastest = max(abs(state.values["tank.level"].rate) for state in free)
+    assert len(free) >= 4
+    for state in free:
+        pump = state.values["pump.on"].region
+        one = next(s.id for s in inflow.states if s.values["pump.on"].region == pump)
+        other = next(s.id for s in outflow.states if s.hidden == state.hidden)
+        rate = state.values["tank.level"].rate
+        assert combined[one, other]["tank.level"] == pytest.approx(rate, abs=0.15 * fastest)
+
+
+def test_a_few_wrong_rows_add_no_state(tank):
+    log, random = worlds.tank(31, noise=0.005)[0], np.random.default_rng(1)
+    log["pump.on"][random.integers(12_000, size=40)] ^= 1
+    log["tank.level"][random.integers(12_000, size=40)] = random.choice(log["tank.level"], 40)
+    [system] = qmodel.learn(log).systems
+    assert len(system.states) == len(tank.systems[0].states) and system.hidden
+
+
+def test_a_process_a_thousand_times_slower_is_learned():
+    fast, slow = qmodel.learn(worlds.slow_and_fast(1)[0]).systems
+    times = [
+        [t.duration.typical for t in system.transitions if t.action is None]
+        for system in (fast, slow)
+    ]
+    assert slow.variables == ["sluice", "water"]
+    assert times[0] == pytest.approx([0.9, 0.9], abs=0.15)
+    assert times[1] == pytest.approx([1000, 1000], rel=0.1)
+
+
+def test_a_slow_effect_is_its_actions_and_not_times():
+    random, actions, door = np.random.default_rng(0), [], []
+    for _ in range(40):
+        idle = random.integers(30, 200)
+        actions += [""] * idle + ["ring bell"] + [""] * 69
+        door += [0] * (idle + 50) + [1] * 20
+    [system] = qmodel.learn({"action": np.array(actions), "door": np.array(door)}).systems
+    labels = {state.id: state.label for state in system.states}
+    assert {(labels[t.source], t.action, labels[t.target]) for t in system.transitions} == {
+        ("not door", "ring bell", "after ring bell"),
+        ("after ring bell", None, "door"),
+        ("door", None, "not door"),
+    }
+
+
+def test_a_transition_says_what_it_needs_of_another_system():
+    log, random = worlds.workshop(43)[0], np.random.default_rng(0)
+    asked = (random.random(20_000) < 0.01) & (log["action"] == "")
+    served = np.flatnonzero(asked & (log["level"] > 8))
+    log["action"] = np.where(asked, "press jug", log["action"])
+    log["jug.pouring"] = np.isin(np.arange(20_000), served[:, None] + np.arange(6)) * 1
+    log["jug.light"] = log["jug.pouring"]
+    jug = next(system for system in qmodel.learn(log).systems if system.name == "jug")
+    [pours] = [t for t in jug.transitions if t.action == "press jug" and t.source != t.target]
+    [need] = pours.when
+    assert need.variable == "level" and 40 in need.region and 0 not in need.region
+
+
+def test_units_do_not_change_the_machine(tank):
+    log = worlds.tank(31, noise=0.005)[0]
+    log |= {"tank.level": log["tank.level"] * 1e-4 + 5e3, "time": log["time"] * 60}
+    ours, theirs = qmodel.learn(log).systems[0], tank.systems[0]
+    assert [state.rows for state in ours.states] == pytest.approx(
+        [s.rows for s in theirs.states], abs=20
+    )
