@@ -85,6 +85,11 @@ class Ledge(Simulated):
         return {"stone.height": 1 - 0.05 * self.fallen**2}
 
 
+class Metered(Sink):
+    def values(self):
+        return super().values() | {"meter.reading": float(self.row // 7)}
+
+
 class Brief(Sink):
     """Its episodes end after 150 rows."""
 
@@ -152,6 +157,10 @@ def test_it_resets_when_a_thing_falls_off_the_world(tmp_path):
     trace = explored(Ledge(), tmp_path, steps=4000)
     assert -2000 < trace.variables["stone.height"].min() < -10
     assert trace.first.sum() > 3
+
+
+def test_it_does_not_watch_a_meter_for_ever(tmp_path):
+    assert done(explored(Metered(), tmp_path, steps=2400), Basin.actions) > 10
 
 
 def test_it_keeps_to_episodes_its_budget_and_its_seed(tmp_path):

@@ -67,7 +67,7 @@ def influence(reading: Ints, first: Bools, deeds: Deeds) -> Floats:
             if bits > 3 + math.log2(1 + others):
                 found[action] = max(found[action], hits / (done + 0.5))
             elif hits == done and bits > 0.5 and watched[own].min() == deeds.long:
-                found[action] = max(found[action], 0.4)
+                found[action] = max(found[action], 0.4)  # Late, but it has never failed yet.
     return found
 
 
@@ -85,40 +85,42 @@ class Agenda:
 
     def __init__(self, machine: Machine, first: Bools, deeds: Deeds) -> None:
         state, self.moving, self.influences = machine
-        states, self._start, lag = len(self.moving), state[first], deeds.lag
+        self._start = state[first]
         self.hasty = np.ones(deeds.choices, bool)
         """The actions that were never given time to show a late effect."""
         self.hasty[deeds.action[deeds.until - deeds.row + 1 >= deeds.long]] = False
+        self._count(state, deeds, self._time(state, first, deeds))
+
+    def _time(self, state: Ints, first: Bools, deeds: Deeds) -> Ints:
+        """Note how long the states last. Gives a row of each wait's outcome, in vain or not."""
         starts, lengths = runs(changes(state) | first)
-        stays = grouped(state[starts], lengths, states)
+        visited, lag = state[starts], deeds.lag
+        stays = grouped(visited, lengths, len(self.moving))
         self._lasting = np.array([len(stay) < 3 or np.quantile(stay, 0.7) > lag for stay in stays])
         """Whether there is time to act in each state."""
-
         caused = first.copy()
         caused[deeds.row[self.influences[deeds.action] > 0]] = True
         timed = np.flatnonzero(starts - latest(caused)[starts] >= lag)
-        undisturbed = grouped(state[starts[timed] - 1], lengths[timed - 1], states)
+        undisturbed = grouped(visited[timed - 1], lengths[timed - 1], len(self.moving))
         self.lasts = np.array([np.median(stay) if len(stay) else np.inf for stay in undisturbed])
         """The rows that each state lasts when it is left alone."""
-        self.patience = 2 * self.lasts + 4 * lag
+        most = np.where(self.moving & (self.lasts < np.inf), np.inf, QUIET_ROWS)
+        self.patience = np.minimum(2 * self.lasts + 4 * lag, most)
         """The rows after which a wait has been in vain."""
-        self.patience[np.isinf(self.lasts) | (~self.moving & (self.patience > QUIET_ROWS))] = (
-            QUIET_ROWS
-        )
         self.waste = np.where(self.moving, 1, np.ceil(self.patience / 30))
         """How many tries such a wait counts for. A long one at rest is dear."""
-        own = state[starts]
-        vain = np.repeat(starts + 1, (lengths // self.patience[own] * self.waste[own]).astype(int))
+        vain = lengths // self.patience[visited] * self.waste[visited]
+        return np.append(starts[timed], np.repeat(starts + 1, vain.astype(int)))
 
-        waits = np.append(starts[timed], vain)
+    def _count(self, state: Ints, deeds: Deeds, waits: Ints) -> None:
+        """Note what came of each action and wait."""
         row = np.append(deeds.row, waits)
         option = np.append(deeds.action, np.full(len(waits), deeds.choices))
-        shown = np.append(np.minimum(deeds.row + lag - 1, deeds.until), waits)
+        shown = np.append(np.minimum(deeds.row + deeds.lag - 1, deeds.until), waits)
         moves, move = counted(state[row - 1], option, state[shown])
-        self.tried = tries(moves, states, deeds.choices + 1)
+        self.tried = tries(moves, len(self.moving), deeds.choices + 1)
         works = np.append(self.influences > 0, True)[moves[:, 1]]
         self._moves = moves[works]
-
         late = row > 0.75 * len(state)
         news = works & (np.bincount(move, ~late, len(moves)) == 0)
         self.stable = bool(news.sum() <= 0.05 * np.count_nonzero(late & works[move]) + 1)

@@ -29,7 +29,8 @@ class Experimenter:
     ) -> None:
         self.actions, self.recorded, self.random = actions, recorded, random
         trace = recorded()
-        self.records = Records(trace, budget // 20)
+        self.records = Records(trace)
+        self.longest_watch = max(budget // 6, QUIET_ROWS)
         self.recent: deque[Snapshot] = deque(maxlen=40)
         self.rows = len(trace) - 1
         self.rest = int(np.clip(1 / trace.step, 15, 100))
@@ -93,15 +94,16 @@ class Experimenter:
     def _watch(self) -> Iterator[Step]:
         """Let something new run its course. The longer it has run, the longer its pauses may be."""
         began = self.news
-        while self.rows - self.news < max(self.rest, (self.news - began) / 2):
+        while self.rows - self.news < max(self.rest, min((self.news - began) / 2, QUIET_ROWS)):
+            if self.rows - began > self.longest_watch:
+                self.records.clocks |= self.records.broken
             yield ()
 
     def _wait(self, machine: int) -> Iterator[Step]:
         agenda, state = self.outlook.agendas[machine], self.outlook.states[machine]
         yield from self._stay(machine, int(agenda.patience[state]))
-        agenda.tried[state, -1] += (
-            agenda.waste[state] if self.outlook.states[machine] == state else 1
-        )
+        in_vain = self.outlook.states[machine] == state
+        agenda.tried[state, -1] += agenda.waste[state] if in_vain else 1
 
     def _stay(self, machine: int, rows: int) -> Iterator[Step]:
         state = self.outlook.states[machine]

@@ -1,6 +1,6 @@
 """The extremes of each variable so far: while they are being broken, something new is going on."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,27 +14,24 @@ _STRIDE, _STRIDES = 8, 6
 
 
 class Records:
-    def __init__(self, trace: Trace, allowance: int) -> None:
-        """A variable that breaks its record in over `allowance` rows is a clock or a tally."""
+    def __init__(self, trace: Trace) -> None:
         self._texts = {name: set(texts) for name, texts in trace.categories.items()}
         self._ranges = {
             name: (float(np.fmin.reduce(values)), float(np.fmax.reduce(values)))
             for name, values in trace.variables.items()
             if name not in self._texts
         }
-        self._allowance = allowance
-        self._breaks: Counter[str] = Counter()
+        self.clocks: set[str] = set()
+        """The variables that never stop passing their records, and so are no news."""
         self._recent: deque[Mapping[str, Value]] = deque(maxlen=_STRIDE * _STRIDES + 1)
-        self.broken: list[str] = []
+        self.broken: set[str] = set()
         """The variables that passed their records in the last row."""
 
     def see(self, values: Mapping[str, Value], first: bool) -> None:
         if first:
             self._recent.clear()
         self._recent.append(values)
-        broken = [name for name, value in values.items() if self._passes(name, value)]
-        self._breaks.update(broken)
-        self.broken = [name for name in broken if self._breaks[name] <= self._allowance]
+        self.broken = {name for name in values if self._passes(name, values[name])} - self.clocks
 
     @property
     def runaway(self) -> bool:

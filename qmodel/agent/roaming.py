@@ -6,6 +6,7 @@ import numpy as np
 
 from qmodel.agent.prospects import best, prospects, search, tries
 from qmodel.agent.steering import places_of, point_of
+from qmodel.agent.teacher import Step
 from qmodel.arrays import Floats, Ints
 from qmodel.systems.fine import Flow, Table, learn_fine
 from qmodel.trace.trace import Trace
@@ -13,9 +14,12 @@ from qmodel.worlds.world import Snapshot
 
 _LEAST_ROWS = 10_000
 """Before this, a lull in what is new may be bad luck."""
+_LONGEST_EPISODE = 2000
+"""A world with no time limit may have traps that do not end the episode."""
 _BOXES = 20_000
 """Visits are counted on a grid of about so many boxes."""
 _SLOTS = 1_000_003
+"""With many variables there are more boxes, which then share these."""
 _HORIZON, _WIDTH = 100, 48
 _ASTRAY = 0.15
 
@@ -29,12 +33,12 @@ class Roamer:
         self, actions: Sequence[str], recorded: Callable[[], Trace], random: np.random.Generator
     ) -> None:
         self.actions, self.recorded, self.random = actions, recorded, random
-        self.now = Snapshot(0, {})
+        self.now, self.age = Snapshot(0, {}), 0
 
     def see(self, snapshot: Snapshot) -> None:
-        self.now = snapshot
+        self.now, self.age = snapshot, self.age + 1 if snapshot.time else 0
 
-    def steps(self) -> Iterator[tuple[str]]:
+    def steps(self) -> Iterator[Step]:
         """An action for each step, until a third of the trace has shown next to nothing new."""
         yield from ((action,) for action in self.actions)
         while True:
@@ -52,6 +56,8 @@ class Roamer:
                 return
             for _, action in zip(range(rows), round_, strict=False):
                 yield (action,)
+                if self.age >= _LONGEST_EPISODE:
+                    yield None
 
     def _at_random(self, steps: int) -> Choices:
         """Each action is held for a while, since a quick jumble of them goes nowhere."""
