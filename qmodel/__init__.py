@@ -22,9 +22,13 @@ if TYPE_CHECKING:
         show,
         to_networkx,
     )
+    from qmodel.rules.online import OnlineRules
+    from qmodel.systems.tracking import Tracker
 
 __all__ = [
+    "OnlineRules",
     "QModelError",
+    "Tracker",
     "build_addon",
     "check",
     "export",
@@ -37,9 +41,10 @@ __all__ = [
     "show",
     "to_networkx",
 ]
+_HOMES = {"OnlineRules": "qmodel.rules.online", "Tracker": "qmodel.systems.tracking"}
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module("qmodel.api"), name)
+        return getattr(import_module(_HOMES.get(name, "qmodel.api")), name)
     raise AttributeError(f"module 'qmodel' has no attribute {name!r}")

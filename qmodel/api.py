@@ -160,6 +160,7 @@ def run(
             reached, notes = session.pursue(given, goal, script, seed, steps)
             return Run(folder, given, len(session), reached, session.interrupted, notes)
         session.learn(script, explore, seed, steps, patience, _draw)
+        pictures = pictures and not session.interrupted
         if not pictures:
             live.close()
         trace = read(session.path)

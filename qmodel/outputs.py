@@ -1,11 +1,14 @@
 """Checks on where a command is to write, made before it does any work."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from qmodel.errors import QModelError
+
+_RECORDING = re.compile(r"(trace|truth)(-\d+)?\.csv|demonstration(-\d+)?\.txt")
 
 
 def protect(inputs: object, *outputs: str | Path) -> None:
@@ -14,8 +17,9 @@ def protect(inputs: object, *outputs: str | Path) -> None:
     paths = [Path(one) for one in given if isinstance(one, str | os.PathLike)]
     for output in map(Path, outputs):
         kept = [*paths, *(path / "model.json" for path in paths)]
-        if (output.parent / "truth.csv").exists():
-            kept += [output.parent / "trace.csv", output.parent / "truth.csv"]
+        target = Path(os.path.realpath(output))
+        if _RECORDING.fullmatch(target.name) and target.with_name("truth.csv").exists():
+            kept.append(target)
         for path in kept:
             with suppress(OSError):
                 if output.is_file() and output.samefile(path):

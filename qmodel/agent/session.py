@@ -118,7 +118,7 @@ class Session:
                 if learn and provisional.see(values, snapshot.triples, actions, first):
                     self.world.watch(provisional.senses)
                 tick, last = tick if first else snapshot.time - last, snapshot.time
-                if patience is not None and provisional.quiet * tick > patience:
+                if patience and tick and provisional.is_complete(patience / tick):
                     self.notes += (f"Stopped, as nothing was new for {patience:g} s.",)
                     return
                 if not bar.disable and row % 16 == 0:

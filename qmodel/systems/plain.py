@@ -64,6 +64,11 @@ class LearnQModel:
                 self.transitions.add(edge)
             self.current = self._entries[self._unsettled_since] = target
 
+    @property
+    def is_moving(self) -> bool:
+        """Whether a variable had a trend in the last snapshot."""
+        return any(triple.trend for triple in self._seen)
+
     def see_all(
         self, triples: Mapping[str, tuple[Ints, Ints, Ints]], actions: Actions, first: Bools
     ) -> None:

@@ -21,7 +21,7 @@ from qmodel.systems.grouping import Group
 from qmodel.systems.model import Model, System
 from qmodel.systems.plain import LearnQModel
 from qmodel.systems.readings import by_row, dwells
-from qmodel.systems.states import find_states
+from qmodel.systems.states import SKEW, find_states
 from qmodel.systems.survey import survey
 from qmodel.trace.trace import JOIN, Trace
 
@@ -29,6 +29,8 @@ _EARLY = 12
 """Before so many actions nothing is beyond chance, and all that changes is watched."""
 _BLOCK = 64
 """The rows that are perceived at once, for a world that gives no triples."""
+_DRIFT_ROWS = 32
+"""The fewest rows in which a drift can be told from chance."""
 
 
 class Provisional:
@@ -44,6 +46,10 @@ class Provisional:
         self._rows = self._built = 0
         self._done: Counter[str] = Counter()
         self._done_then: Counter[str] = Counter()
+        self._constant: dict[str, Value] = {}
+        """The variables that had never changed at the last rebuild, and so have no sense."""
+        self._stirred = False
+        self._drifted = 0
 
     def see(
         self,
@@ -56,10 +62,11 @@ class Provisional:
         self._rows += 1
         if actions:
             self._done.update(actions)
+        self._stirred = self._stirred or not self._constant.items() <= values.items()
         if self._rows >= 1.25 * self._built + 20 and (
             self._rows >= 2 * self._built or self._news()
         ):
-            self._rebuild()
+            self._rebuild(values)
             return True
         if not self.senses:
             return False
@@ -83,13 +90,19 @@ class Provisional:
         machines = [machine for machine, _ in self._machines]
         return sum(len(m.states) for m in machines), sum(len(m.transitions) for m in machines)
 
-    @property
-    def quiet(self) -> int:
-        """The rows since anything was added; 0 while a variable is still heading somewhere."""
-        for machine, _ in self._machines:
-            if any(triple.trend for triple in list(machine.states)[machine.current]):
-                return 0
-        return min((m.rows - m.added for m, _ in self._machines), default=self._rows)
+    def is_complete(self, patience: float) -> bool:
+        """Whether nothing was added for `patience` rows, and no variable is heading somewhere."""
+        machines = [machine for machine, _ in self._machines]
+        quiet = self._rows - max([self._drifted, *(machine.added for machine in machines)])
+        if quiet <= patience or self._stirred or not self._built:
+            return False
+        self._catch_up()
+        if any(m.rows - m.added <= patience or m.is_moving for m in machines):
+            return False
+        recent = max(int(patience), _DRIFT_ROWS)
+        if any(_drifts(values[-recent:]) for values in self._recorded().variables.values()):
+            self._drifted = self._rows
+        return self._drifted < self._rows
 
     def model(self) -> tuple[Model, list[str]]:
         """The model so far, and the label of the state that each system is in."""
@@ -113,17 +126,23 @@ class Provisional:
         return self._built, *(machine.current for machine, _ in self._machines)
 
     def _news(self) -> bool:
-        """Whether an action that was rare at the last rebuild has been done as often again."""
+        """Whether a variable has begun to change, or the actions since the last rebuild count."""
         then = self._done_then
+        if self._stirred or then.total() < min(_EARLY, self._done.total()):
+            return True
         return any(then[a] < 4 and count > 2 * then[a] for a, count in self._done.items())
 
-    def _rebuild(self) -> None:
+    def _rebuild(self, values: Mapping[str, Value]) -> None:
         trace = self._recorded()
         self._built, self._done_then, self._waiting = self._rows, self._done.copy(), []
+        self._constant = {n: values[n] for n, v in trace.variables.items() if np.all(v == v[0])}
+        self._stirred = False
         spaces = {name: dwell_space(trace, name) for name in informative(trace)}
         found = survey(trace, RuleSet(spaces=spaces, rules=[]))
         groups = found.groups
-        if found.courses and sum(map(len, trace.actions.values())) < _EARLY:
+        # While there is one system, what is not yet linked to it probably will be.
+        early = _EARLY * (4 if len(groups) == 1 else 1)
+        if found.courses and sum(map(len, trace.actions.values())) < early:
             groups = [Group(found.courses, set(trace.actions))]
         self.senses, self._machines = {}, []
         for group in groups:
@@ -132,9 +151,10 @@ class Provisional:
             senses = {c.name: c.sense for c in group.courses if c in measured or not c.measured}
             if senses := senses or {c.name: c.sense for c in group.courses[:1]}:
                 lag = max(sense.lag for sense in senses.values())
-                self._machines.append(
-                    (LearnQModel(senses, lag + 1 if measured else 0), group.actions)
-                )
+                # Where each row brings an action, even a state of one row is real.
+                skew = SKEW if np.mean(action > 0) < 0.25 else 0
+                settle = lag + 1 if measured else skew
+                self._machines.append((LearnQModel(senses, settle), group.actions))
                 self.senses |= senses
         self._rests = {name: dwells(sense).tolist() for name, sense in self.senses.items()}
         self._perceivers = {name: Perceiver(sense) for name, sense in self.senses.items()}
@@ -168,3 +188,11 @@ class Provisional:
         for machine, own in self._machines:
             done = {name: at for name, at in actions.items() if name in own}
             machine.see_all({name: phases[name] for name in machine.context}, done, first)
+
+
+def _drifts(values: Floats) -> bool:
+    """Whether values go with the time, beyond chance. A sense may miss a change so slow."""
+    values = values[np.isfinite(values)]
+    if not np.any(values != values[:1]):
+        return False
+    return bool(np.corrcoef(values, np.arange(len(values)))[0, 1] ** 2 * len(values) > 9)

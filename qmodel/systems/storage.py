@@ -8,7 +8,8 @@ import msgspec
 from qmodel.errors import QModelError
 from qmodel.files import write_atomically
 from qmodel.perception.space import Region
-from qmodel.systems.model import FORMAT, Model, System
+from qmodel.systems.model import FORMAT, Model
+from qmodel.systems.validation import validate
 
 MODEL_FILE = "model.json"
 
@@ -37,8 +38,7 @@ def load_model(path: Path | str) -> Model:
                 f"{path} has format {found}, and this qmodel reads up to {FORMAT}. Upgrade qmodel."
             )
         model = msgspec.json.decode(text, type=Model, dec_hook=_region)
-        for system in model.systems:
-            _validate(system, model)
+        validate(model)
     except OSError as error:
         raise QModelError(f"Cannot read the model {path}: {error.strerror}.") from None
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
@@ -51,17 +51,5 @@ def load_model(path: Path | str) -> Model:
 def _region(kind: type, data: Any) -> Region:
     try:
         return Region.from_json(data)
-    except (AttributeError, KeyError) as error:
+    except (AttributeError, KeyError, OverflowError) as error:
         raise ValueError("not a region") from error
-
-
-def _validate(system: System, model: Model) -> None:
-    """What the types cannot say: that every name refers to something."""
-    ids = {state.id for state in system.states}
-    moves = system.transitions + system.shortcuts
-    if not ids or any({t.source, t.target} - ids or t.count < 1 for t in moves):
-        raise ValueError(f"the states and transitions of {system.name!r} do not match")
-    if not model.senses.keys() >= set(system.variables):
-        raise ValueError(f"a variable of {system.name!r} has no quantity space")
-    for part in system.parts:
-        _validate(part, model)
