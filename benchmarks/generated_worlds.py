@@ -81,7 +81,7 @@ def ideal_dial_tracker(log, positions, shows, fail):
 
 
 def workshop_constants(kind):
-    """The noise, the light's period, three paces (fill, drain, heat), and the gap between actions."""
+    """The noise, the light's period, the paces of fill, drain and heat, and the actions' gap."""
     constants = np.random.default_rng([kind, 2])
     noise, period = constants.uniform(0.003, 0.02), constants.integers(3, 40)
     return noise, period, *constants.uniform(0.008, 0.03, 3), constants.uniform(40, 120)
