@@ -74,17 +74,23 @@ def absorb(
     forced = stretches.first | (stretches.action > 0)
     if forced.all():
         return labels, forced
-    span, changed = np.full(len(labels), np.inf), stretches.first.copy()
+    span, changed, oldest = np.full(len(labels), np.inf), stretches.first.copy(), np.arange(len(labels))
     for values, scale, lag in aspects:
         starts, sizes, rows = stretches.runs(values)
         whole = rows if scale is None else np.maximum(rows, scale[values[starts]])
         span = np.minimum(span, np.repeat(whole, sizes))
-        changed[starts] |= not lag
-    starts, _, lengths = stretches.runs(labels)
+        if lag:
+            oldest = np.minimum(oldest, np.repeat(starts - stretches.first[starts], sizes))
+        else:
+            changed[starts] = True
+    starts, sizes, lengths = stretches.runs(labels)
     kind, span = labels[starts], np.maximum.reduceat(span, starts)
     passing = ~np.append(forced[starts[1:]], False) & (lengths <= longest)
-    age = stretches.start[starts] + lengths - stretches.start[latest(changed)[starts]]
+    # A phase from before the last discrete change may be one that is over, and not yet seen to be.
+    change = latest(changed)[starts]
+    age = stretches.start[starts] + lengths - stretches.start[change]
     lagging = age <= 1.3 * max((aspect.lag for aspect in aspects), default=0)
+    lagging &= oldest[starts + sizes - 1] < change
     rows, visits = np.bincount(kind, lengths), np.bincount(kind)
     seam = np.bincount(kind, lengths * (lagging | passing & (lengths < BRIEF * span))) > rows / 2
     rare = (rows < 0.005 * rows.sum()) & (visits < 0.015 * len(kind))
