@@ -32,6 +32,20 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# About an hour. MACHINES may name DOT files of AALpy's, to learn beside the generated ones.
+bench: export PEER_PYTHON := .venv-peers/bin/python
+bench: export OPENBLAS_NUM_THREADS := 1
+bench: blender openarena .venv/dev .venv-peers/ready
+	for seed in 0 1 2; do $(BIN)/qmodel run openarena --seed $$seed -o out/walk-$$seed >/dev/null; done
+	$(BIN)/python -m benchmarks.paper_table out/walk-0/trace.csv
+	$(BIN)/python -m benchmarks.regions out/walk-?/trace.csv
+	$(BIN)/python -m benchmarks.alergia $(MACHINES)
+	$(BIN)/python -m benchmarks.speed --large
+	set -e; for name in learning target reading drawing blender_step openarena_step goals; do \
+	  $(BIN)/python -m benchmarks.$$name; done
+	$(BIN)/python -m benchmarks.exploring sink
+	$(BIN)/python -m benchmarks.exploring gym
+
 # The extension in a real Blender window, under Xvfb. It unpacks 2 GB, and needs root or sudo.
 window: blender
 	tests/window/run.sh
@@ -57,4 +71,9 @@ $(BIN)/python:
 
 .venv/dev: .venv/base
 	$(BIN)/pip install -q --disable-pip-version-check -e '.[blender,gym,dev]'
+	@touch $@
+
+.venv-peers/ready: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -q --disable-pip-version-check -r $<
 	@touch $@
