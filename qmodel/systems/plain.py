@@ -65,9 +65,9 @@ class LearnQModel:
             self.current = self._entries[self._unsettled_since] = target
 
     @property
-    def is_moving(self) -> bool:
-        """Whether a variable had a trend in the last snapshot."""
-        return any(triple.trend for triple in self._seen)
+    def rested(self) -> int:
+        """For how many rows nothing has changed; 0 while a variable has a trend."""
+        return 0 if any(triple.trend for triple in self._seen) else self.rows - self._seen_since
 
     def see_all(
         self, triples: Mapping[str, tuple[Ints, Ints, Ints]], actions: Actions, first: Bools

@@ -49,7 +49,7 @@ class Provisional:
         self._constant: dict[str, Value] = {}
         """The variables that had never changed at the last rebuild, and so have no sense."""
         self._stirred = False
-        self._drifted = 0
+        self._next_look = _DRIFT_ROWS
 
     def see(
         self,
@@ -93,16 +93,19 @@ class Provisional:
     def is_complete(self, patience: float) -> bool:
         """Whether nothing was added for `patience` rows, and no variable is heading somewhere."""
         machines = [machine for machine, _ in self._machines]
-        quiet = self._rows - max([self._drifted, *(machine.added for machine in machines)])
-        if quiet <= patience or self._stirred or not self._built:
+
+        def is_quiet() -> bool:
+            return self._rows - max((machine.added for machine in machines), default=0) > patience
+
+        if self._stirred or self._rows < self._next_look or not is_quiet():
             return False
         self._catch_up()
-        if any(m.rows - m.added <= patience or m.is_moving for m in machines):
+        rested = min((machine.rested for machine in machines), default=self._rows)
+        if not rested or not is_quiet():
             return False
-        recent = max(int(patience), _DRIFT_ROWS)
-        if any(_drifts(values[-recent:]) for values in self._recorded().variables.values()):
-            self._drifted = self._rows
-        return self._drifted < self._rows
+        recent = min(rested, max(int(patience), _DRIFT_ROWS))
+        self._next_look = self._rows + recent
+        return not any(_drifts(values[-recent:]) for values in self._recorded().variables.values())
 
     def model(self) -> tuple[Model, list[str]]:
         """The model so far, and the label of the state that each system is in."""
