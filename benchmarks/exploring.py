@@ -1,7 +1,7 @@
 """How well an agent learns with no teacher.
 
-    python benchmarks/exploring.py sink [--seeds 3]    the explorer against random choice
-    python benchmarks/exploring.py gym [--seeds 3]     explore, then steer to a goal
+    python -m benchmarks.exploring sink [--seeds 3]    the explorer against random choice
+    python -m benchmarks.exploring gym [--seeds 3]     explore, then steer to a goal
 
 The sink is the live one. A model is good when it tells the plug in 95% of a teacher's rows and
 is surprised by at most 1% of them. A run's actions are counted up to the first of three good
@@ -16,9 +16,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from measure import table
 
 import qmodel
+from benchmarks.measure import table
 from qmodel.agent.explorer import explore
 from qmodel.systems.model import Model
 from qmodel.systems.tracking import track
