@@ -192,3 +192,19 @@ def test_units_do_not_change_the_machine(tank):
     assert [state.rows for state in ours.states] == pytest.approx(
         [s.rows for s in theirs.states], abs=20
     )
+
+
+def test_a_cut_that_decides_an_actions_outcome_makes_states():
+    random, level, pump, door, rows = np.random.default_rng(0), 0.0, 0, 0, []
+    for action in random.choice(["", "switch pump", "press door"], 20_000, p=[0.96, 0.02, 0.02]):
+        pump ^= action == "switch pump"
+        door = int(not door and level > 6) if action == "press door" else door
+        level = min(max(level + (0.1 if pump else -0.1), 0), 10)
+        rows.append((action, pump, level + 0.03 * random.normal(), door))
+    log = dict(zip(["action", "pump", "level", "door"], zip(*rows, strict=True), strict=True))
+    [system] = qmodel.learn({name: np.array(column) for name, column in log.items()}).systems
+    presses = [t for t in system.transitions if t.action == "press door"]
+    assert sum(t.count for t in presses if t.probability > 0.8) > 0.93 * sum(
+        t.count for t in presses
+    )
+    assert len(system.states) <= 14 and not system.hidden

@@ -43,7 +43,7 @@ def assemble(
         system.context = _context(trace, system.variables)
     used = {name for system in machines for name in system.variables} | trace.controls
     model = Model(
-        spaces=rules.spaces,
+        spaces=rules.spaces | {name: sense.space for name, sense in senses.items()},
         rules=rules.rules,
         derived=rules.derived,
         systems=machines,

@@ -1,6 +1,7 @@
 """The course of one variable: the phases that it goes through, with flicker taken out."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -59,10 +60,12 @@ class Course:
         return np.where(self.trend != 0, self.typical * (self.sense.lag > 2), least)
 
 
-def follow(trace: Trace, name: str, sense: Sense, measured: bool, acted: Bools) -> Course:
+def follow(
+    trace: Trace, name: str, sense: Sense, measured: bool, acted: Bools, cuts: Collection[int] = ()
+) -> Course:
     """The variable's course through the trace. `acted` marks the rows with an action."""
     reading = read(trace, name, sense)
-    zones, zone_of = zones_of(sense)
+    zones, zone_of = zones_of(sense, cuts)
     region, trend = decode(sense, np.arange(alphabet(sense)))
     phase_of = joint(zone_of[region], trend + 1)
     zone, trends = np.zeros((2, phase_of.max() + 1), int)
@@ -79,14 +82,17 @@ def follow(trace: Trace, name: str, sense: Sense, measured: bool, acted: Bools) 
     return Course(name, sense, measured, reading, phase, zone, trends, zones, trace.first, sample)
 
 
-def zones_of(sense: Sense) -> tuple[tuple[Region, ...], Ints]:
-    """The zones, and the zone of each region. A cut made for a rule is no change of phase."""
+def zones_of(sense: Sense, cuts: Collection[int] = ()) -> tuple[tuple[Region, ...], Ints]:
+    """The zones, and the zone of each region.
+
+    A cut that was made for a rule begins no zone, unless the region above it is one of `cuts`.
+    """
     rests = dwells(sense)
     zones: list[Region] = []
     places = []
     for place, region in enumerate(sense.space):
         last = zones[-1] if zones else None
-        alike = place and rests[place] == rests[place - 1]
+        alike = place and rests[place] == rests[place - 1] and place not in cuts
         own = rests[place] and region.name.startswith("about")
         if (
             isinstance(region, Interval)

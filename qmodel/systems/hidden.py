@@ -119,6 +119,8 @@ def _turned(
         cyclic = all(len(set(step)) == len(step) for step in steps)
         verb = "set" if not cyclic else "toggled" if size == 2 else "stepped"
         name = f"{verb} by {' and '.join(turning)}"
+        if found and joint(events.state, *found.values(), value).max() >= MOST_MODES:
+            break
         if size < 2 or not turning or any(hidden.name == name for hidden in found):
             break
         found[Hidden(name, size, turning)] = value

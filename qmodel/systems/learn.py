@@ -9,6 +9,7 @@ from qmodel.rules.rule import RuleSet
 from qmodel.systems.assembly import Learned, assemble
 from qmodel.systems.continuity import mend, smoothest
 from qmodel.systems.course import Course
+from qmodel.systems.cuts import keep_cuts
 from qmodel.systems.grouping import Group
 from qmodel.systems.hidden import Whole, with_hidden
 from qmodel.systems.labels import add_labels, system_name
@@ -36,6 +37,9 @@ def learn_systems(trace: Trace, rules: RuleSet) -> Learned:
     unclaimed = {action for action in unclaimed if not is_anothers(action)}
     systems: list[tuple[System, Ints]] = []
     for group in groups:
+        action, _ = by_row(actions, group.actions, len(trace))
+        group.courses = keep_cuts(trace, group.courses, action)
+        senses |= {course.name: course.sense for course in group.courses}
         taken = [system.name for system, _ in systems]
         systems.append(_learn_system(trace, group, actions, unclaimed, taken))
     systems = [(system, state) for system, state in systems if state.any()] or systems[:1]

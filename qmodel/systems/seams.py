@@ -74,7 +74,11 @@ def absorb(
     forced = stretches.first | (stretches.action > 0)
     if forced.all():
         return labels, forced
-    span, changed, oldest = np.full(len(labels), np.inf), stretches.first.copy(), np.arange(len(labels))
+    span, changed, oldest = (
+        np.full(len(labels), np.inf),
+        stretches.first.copy(),
+        np.arange(len(labels)),
+    )
     for values, scale, lag in aspects:
         starts, sizes, rows = stretches.runs(values)
         whole = rows if scale is None else np.maximum(rows, scale[values[starts]])
@@ -115,10 +119,11 @@ def absorb(
         return labels, own
 
     def distance(one: Ints, other: Ints) -> Floats:
-        apart = sum(
-            (1 if lag else 10) * (values[example[one]] != values[example[other]])
-            for values, _, lag in aspects
-        )
+        """A wrong mode is worse than any wrong phase, and a near phase is better than a far."""
+        apart = np.zeros(np.broadcast(one, other).shape)
+        for values, _, lag in aspects:
+            gap = np.abs(values[example[one]] - values[example[other]])
+            apart += (gap > 0) * (1 + gap / 4 if lag else 100)
         return np.where(family[one] == family[other], apart, np.inf)
 
     # A neighbour counts if no action lies between. In a tie, a state begins at its first sign.
@@ -133,7 +138,7 @@ def absorb(
     if not placed.all():
         solid = np.flatnonzero(~seam)
         lost, which = np.unique(labels[loose][~placed], return_inverse=True)
-        closeness = rows[solid] / rows.sum() / 2 - distance(lost[:, None], solid[None, :])
+        closeness = rows[solid] / rows.sum() / 5 - distance(lost[:, None], solid[None, :])
         chosen[~placed] = solid[closeness.argmax(1)][which]
     labels = labels.copy()
     labels[loose] = chosen

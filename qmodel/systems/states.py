@@ -9,7 +9,7 @@ import numpy as np
 from qmodel.arrays import Bools, Ints, changes, examples, grouped, joint, runs, table
 from qmodel.systems.course import Course
 from qmodel.systems.delays import credit_delays
-from qmodel.systems.score import entropy, reading_price
+from qmodel.systems.score import entropy, reading_price, refined_length
 from qmodel.systems.seams import Aspect, Stretches, absorb
 
 SKEW = 2
@@ -84,11 +84,20 @@ def _join_legs(stretches: Stretches, state: Ints, mode: Ints, courses: Sequence[
     )
     kind = joint(mode[examples(state)], *(trends + 1))
     timed = np.flatnonzero(changes(state) & ~stretches.first & (stretches.action == 0))
+    done = np.flatnonzero((stretches.action > 0) & ~stretches.first)
+
+    def acts_differently(one: int, other: int) -> bool:
+        tries = done[np.isin(state[done - 1], (one, other))]
+        action, outcome = stretches.action[tries], mode[tries]
+        plain = refined_length(action, 0 * action, outcome)
+        return plain - refined_length(action, state[tries - 1], outcome) > 8
+
     merged = np.arange(len(kind))
     for source, targets in enumerate(grouped(state[timed - 1], state[timed])):
         if len(targets) and trends[:, source].any():
             target = np.bincount(targets).argmax()
-            if kind[source] == kind[target] and np.mean(targets == target) > 0.7:
+            alike = kind[source] == kind[target] and np.mean(targets == target) > 0.7
+            if alike and not acts_differently(source, int(target)):
                 merged[merged == merged[source]] = merged[target]
     return joint(merged[state])
 
