@@ -143,8 +143,8 @@ class Provisional:
         spaces = {name: dwell_space(trace, name) for name in informative(trace)}
         found = survey(trace, RuleSet(spaces=spaces, rules=[]))
         groups = found.groups
-        # While there is one system, what is not yet linked to it probably will be.
-        early = _EARLY * (4 if len(groups) == 1 else 1)
+        # In a small world, what is not yet linked probably will be.
+        early = _EARLY * (4 if len(groups) == 1 or len(found.courses) <= 3 else 1)
         if found.courses and sum(map(len, trace.actions.values())) < early:
             groups = [Group(found.courses, set(trace.actions))]
         self.senses, self._machines = {}, []
