@@ -89,3 +89,11 @@ def test_it_needs_room_to_merge():
 def test_its_example_runs():
     result = doctest.testmod(compressible)
     assert result.attempted and not result.failed
+
+
+def test_two_common_values_of_one_height_can_be_kept_apart():
+    seen = CompressibleDistribution()
+    seen.extend([0] * 100 + [5] * 102 + [6, 7, 8] + [9] * 300)
+    assert [0, 0, 100] not in listed(seen.clusters())
+    kept = [[0, 0, 100], [5, 5, 102], [6, 9, 3], [9, 9, 300]]
+    assert listed(seen.clusters(keep_points=True)) == kept

@@ -25,6 +25,8 @@ TRACE = replace(
         ("rate(ball.x)", [NAN, 6, 6, NAN]),
         ('rate("flow rate", 2)', [NAN, NAN, 3, NAN]),
         ("rate(y, 9)", [NAN] * 4),
+        ("became(ball.x, 6)", [0, 0, 1, 0]),
+        ('became("flow rate", 0)', [0] * 4),
         (f"4 / {quote('flow rate')}", [4, 2, 1, NAN]),
     ],
 )

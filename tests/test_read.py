@@ -67,6 +67,10 @@ def moment(seconds, pattern):
     return (datetime(2024, 3, 31, 23, 59, 55) + timedelta(seconds=seconds)).strftime(pattern)
 
 
+def aligned(rows):
+    return joined([[(cell or "NA").rjust(20) for cell in row] for row in rows], " ")
+
+
 def commas(rows):
     return [rows[0], *([cell.replace(".", ",") for cell in row] for row in rows[1:])]
 
@@ -161,6 +165,9 @@ TWINS = {
     "date and time": timed(lambda t: moment(t, "%d.%m.%Y,%H:%M:%S.%f"), "Date,Time"),
     "dates in digits": timed(lambda t: moment(t, "%Y%m%d%H%M%S.%f")),
     "spreadsheet days": timed(lambda t: repr(45000.5 + t / 86400), "datetime"),
+    "spreadsheet days as time": timed(lambda t: repr(45000.5 + t / 86400)),
+    "aligned": aligned([[f'"{cell}"' if " " in cell else cell for cell in row] for row in ROWS]),
+    "aligned, with spaces in cells": aligned(ROWS).replace("    time", "Time (s)"),
     "JSON Lines": json_lines(),
     "JSON Lines cut short": gzip.compress((json_lines() + '\n{"time": 10, "le').encode()),
     "nested JSON": json_lines(
@@ -487,6 +494,17 @@ def test_names_stay_text(read):
 def test_what_is_no_log_is_refused(read, data, message):
     with pytest.raises(QModelError, match=message):
         read(data)
+
+
+def test_aligned_columns_with_an_empty_cell_are_refused(read):
+    with pytest.raises(QModelError, match="Row 5 has fewer cells"):
+        read(aligned([*ROWS[:4], [*ROWS[4][:3], " ", *ROWS[4][4:]], *ROWS[5:]]))
+
+
+@pytest.mark.parametrize("step", [1, 0.01, 0.02, 0.04, 0.001, 1 / 60, 1 / 30])
+def test_seconds_since_midnight_are_not_taken_for_days(read, step):
+    time = 45_000 + np.arange(SIZE) * step
+    assert_array_equal(read(columns(time=time, level=COLUMNS["level"])).time, time)
 
 
 def test_limits(read, monkeypatch, tmp_path):

@@ -36,6 +36,16 @@ def test_noise_widens_a_point_into_a_band_that_holds_its_rows():
         assert region.holds(rough.variables["velocity"][rows]).mean() > 0.97
 
 
+@pytest.mark.parametrize(("other", "points"), [(0.12, [0.1, 0.12]), (0.101, [])])
+def test_near_resting_values_stay_exact_unless_they_are_one_step_apart(other, points):
+    height = []
+    for top in np.random.default_rng(0).uniform(1, 3, 20):
+        height += [*[other] * 90, *np.linspace(other, top, 40), *np.linspace(top, 0.1, 30)]
+        height += [0.1] * 60
+    found = landmarks(logs.log(height=np.round(height, 3)), "height")
+    assert found and [region.low for region in found if region.low == region.high] == points
+
+
 def test_a_sink_has_a_trickle_and_an_overflow_and_no_level_where_it_merely_stood():
     rng, count = np.random.default_rng(0), []
     for level in rng.integers(10, 50, 8):

@@ -191,11 +191,15 @@ def test_a_linear_relation_that_holds_in_one_mode():
     assert (rule.outcome.variable, rule.outcome.region.name) == ("y - 3*x", "about 2")
 
 
-def test_a_state_that_lasts_a_fixed_time():
+@pytest.mark.parametrize(("categories", "value"), [({}, "0"), ({"flying": ("0", "up")}, '"0"')])
+def test_a_state_that_lasts_a_fixed_time(categories, value):
     pauses = np.random.default_rng(0).integers(10, 200, 30)
     flying = np.concatenate([[0] * pause + [1] * 40 for pause in pauses] + [[0]])
-    (rule,) = find_rules(logs.log(flying=flying)).rules
-    assert (0 in rule.outcome.region, rule.deadline, rule.probability) == (True, 40.5, 1)
+    found = find_rules(replace(logs.log(flying=flying), categories=categories))
+    (rule,) = found.rules
+    assert rule.outcome.variable == f"became(flying, {value})" and 1 in rule.outcome.region
+    assert (rule.deadline, rule.probability) == (40.5, 1) and rule.base_rate < 0.4
+    assert found.spaces[rule.outcome.variable]
 
 
 def test_a_control_that_is_set_only_three_times():

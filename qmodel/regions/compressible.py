@@ -77,11 +77,22 @@ class CompressibleDistribution:
             for value, count in zip(block[held:].tolist(), counts[held:].tolist(), strict=True):
                 self.add(value, count)
 
-    def clusters(self, threshold: float = 0.05) -> list[Entry]:
-        """What remains once all neighbours of a like height are merged. The stream may go on."""
+    def clusters(self, threshold: float = 0.05, keep_points: bool = False) -> list[Entry]:
+        """What remains once all neighbours of a like height are merged. The stream may go on.
+
+        With `keep_points`, a value that alone has `threshold` of the samples is never merged.
+        """
         rest, total = deepcopy(self), sum(self._counts)
+        kept = {
+            low
+            for low, high, count in zip(self._lows, self._highs, self._counts, strict=True)
+            if keep_points and low == high and count >= threshold * total
+        }
         while total and rest._scores[at := rest._cheapest()] / total < threshold:
-            rest._merge(at)
+            if kept.isdisjoint(rest._lows[at : at + 2]):
+                rest._merge(at)
+            else:
+                rest._scores[at] = math.inf
         return rest.entries
 
     def _add_held(self, values: Floats, counts: Ints) -> int:

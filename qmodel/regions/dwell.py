@@ -8,6 +8,7 @@ import numpy as np
 from qmodel.arrays import Bools, Floats, changes, runs
 from qmodel.perception.space import Categories, Interval, Space
 from qmodel.regions.histogram import BINS, SHARE, Histogram
+from qmodel.regions.levels import noisy_levels
 from qmodel.regions.naming import band, cover, point
 from qmodel.regions.noise import FEW, HALF, SAMPLE, spaced, spread
 from qmodel.trace.trace import Trace
@@ -30,7 +31,7 @@ def landmarks(values: Floats, first: Bools) -> list[Interval]:
     levels = codes(values)
     if levels is not None:
         return [point(float(level)) for level in levels]
-    return _Occupancy(values.astype(float, copy=False), first).landmarks()
+    return noisy_levels(values) or _Occupancy(values.astype(float, copy=False), first).landmarks()
 
 
 def codes(values: Floats) -> Floats | None:
@@ -72,7 +73,7 @@ class _Occupancy(Histogram):
         self.hold = float(np.median(runs(self.moved)[1]))
 
     def landmarks(self) -> list[Interval]:
-        peaks = [peak for stretch in self.stretches() if (peak := self._peak(*stretch))]
+        peaks = [peak for stretch in self.stretches() for peak in self._peaks(*stretch)]
         stops = [0 if peak.limit else min(peak.stays, 3) for peak in peaks]
         found = [
             peak.region
@@ -83,8 +84,20 @@ class _Occupancy(Histogram):
             return []  # Noise about one level.
         return _apart(found)
 
-    def _peak(self, start: int, stop: int) -> _Peak | None:
+    def _peaks(self, start: int, stop: int) -> list[_Peak]:
+        """A stretch's one peak, or one for each exact value that it all but consists of."""
         inside = (self.places >= start) & (self.places <= stop)
+        levels, counts = np.unique(spread(self.values[inside]), return_counts=True)
+        common = counts > 0.151 * counts.sum()
+        # Values a step or two apart are one reading that flickers.
+        apart = np.all(np.diff(levels[common]) > 4.1 * self.quantum)
+        parts = [inside]
+        if common.sum() > 1 and apart and counts[common].sum() > 0.81 * counts.sum():
+            exact = [self.values == level for level in levels[common]]
+            parts = exact if all(self.moved[rows].mean() < 0.1 for rows in exact) else parts
+        return [peak for part in parts if (peak := self._peak(part, start, stop))]
+
+    def _peak(self, inside: Bools, start: int, stop: int) -> _Peak | None:
         held = spread(self.values[inside])
         levels, counts = np.unique(held, return_counts=True)
         mode = float(levels[counts.argmax()])

@@ -1,5 +1,7 @@
 """How much of a variable's movement is only its sensor's noise or rounding."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints
@@ -15,12 +17,14 @@ HALF = 0.4871
 """Not quite a half. Round data hit round thresholds exactly, and then the unit would decide."""
 
 
+@lru_cache(16)
 def spaced(rows: int, most: int = SAMPLE) -> Ints:
     """At most `most` of the rows, in order, spaced so that they keep step with no cycle."""
     places = np.arange(min(rows, most))
-    if rows <= most:
-        return places
-    return ((places + places * GOLDEN % 1) * (rows / most)).astype(int)
+    if rows > most:
+        places = ((places + places * GOLDEN % 1) * (rows / most)).astype(int)
+    places.flags.writeable = False  # Every caller gets the same array.
+    return places
 
 
 def spread(values: Floats) -> Floats:
@@ -61,7 +65,10 @@ def noise(values: Floats, first: Bools) -> float:
         true = np.abs(np.diff(windows[:4], 3, axis=0)) < 0.1 * near
         if true.mean() > 0.12 or (len(standing) > 4 and np.mean(moves == 0) > 0.15):
             return 0.0
-    return near
+    # Where most rows leap, the noise shows only in the smallest steps.
+    steps = np.abs(windows[1] - windows[0])
+    calm = float(np.quantile(steps[steps > 0], 0.2)) / 0.358
+    return calm if quantum(values) < calm < near / 5 else near
 
 
 def _roughness(windows: Floats) -> float:

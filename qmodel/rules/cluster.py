@@ -21,7 +21,8 @@ def cluster_rules(trace: Trace, parameters: Parameters = PUBLISHED) -> RuleSet:
             return category_space(trace, name, values, parameters.entries)
         distribution = CompressibleDistribution(parameters.entries)
         distribution.extend(values)
-        return tuple(_named(region) for region, _ in distribution.clusters(parameters.compression))
+        found = distribution.clusters(parameters.compression, keep_points=True)
+        return tuple(_named(region) for region, _ in found)
 
     def choice(name: str, outcome: Bools) -> Choice:
         return Choice.of(trace, name, clusters(name, trace.variables[name][outcome]))

@@ -57,8 +57,7 @@ class Grower:
         self.rows, self.weights = outcome.sample
         self.rungs = outcome.rungs[self.rows]
         bins = np.stack([column.bins[self.rows] for column in menu.columns], 1)
-        self.bins = bins + menu.offsets[:-1]
-        self.cells = self.bins * len(self.weights) + self.rungs[:, None]
+        self.cells = bins + menu.offsets[:-1] + 1 + self.rungs[:, None] * (menu.offsets[-1] + 1)
         own, region = outcome.test.column, outcome.test.region
         related = np.array([bool(column.family & own.family) for column in menu.columns])
         self.foreign = ~related[menu.owner]
@@ -109,9 +108,10 @@ class Grower:
         )
         while len(tests) < MOST_TESTS - 1:
             tests += (menu.tests[place],)
-            bins = self.bins[places, menu.owner[place]]
+            owner = menu.owner[place]
+            bins = menu.columns[owner].bins[self.rows[places]] + menu.offsets[owner]
             places = places[(bins >= menu.start[place]) & (bins < menu.stop[place])]
-            allowed = allowed & (menu.owner != menu.owner[place])
+            allowed = allowed & (menu.owner != owner)
             if not allowed.any():
                 break
             scores = self._scores(question, places, pulse[0])
@@ -134,18 +134,20 @@ class Grower:
         """The best rule by each score that adds one allowed test to `tests`."""
         records = []
         for strict, table in zip((True, False), scores, strict=True):
-            table = np.round(table * (self.menu.plainness * allowed)[:, None], 6)
-            place, rung = divmod(int(table.argmax()), table.shape[1])
+            worth = np.round(table.max(1) * self.menu.plainness * allowed, 6)
+            place = int(worth.argmax())
+            rung = table[place].argmax()
             grown, deadline = (*tests, self.menu.tests[place]), float(self.outcome.ladder[rung])
             draft = Draft(question, grown, deadline, strict, bool(pulse[place]))
-            records.append((float(table[place, rung]) * plainness(tests), draft))
+            records.append((float(worth[place]) * plainness(tests), draft))
         return records
 
     def _scores(self, question: Question, places: Ints, pulse: Bools) -> tuple[Floats, Floats]:
         """Both scores of each test at each deadline, among these rows of the sample."""
-        menu, rungs = self.menu, len(self.weights)
-        counts = np.bincount(self.cells[places].ravel(), minlength=menu.offsets[-1] * rungs)
-        below = np.zeros((menu.offsets[-1] + 1, rungs), int)
-        np.cumsum(counts.reshape(-1, rungs), 0, out=below[1:])
-        met = np.cumsum((below[menu.stop] - below[menu.start]) * self.weights, 1)
+        menu, shape = self.menu, (len(self.weights), self.menu.offsets[-1] + 1)
+        counts = np.bincount(self.cells.take(places, 0).ravel(), minlength=shape[0] * shape[1])
+        below = counts.reshape(shape).cumsum(1)
+        # Tests far outnumber deadlines, so they lie side by side in memory, where numpy is quick.
+        met = (below.take(menu.stop, 1) - below.take(menu.start, 1)) * self.weights[:, None]
+        met = (np.tri(shape[0]) @ met).T
         return question.scores(met[:, :-1], met[:, -1:], self.outcome.ladder, pulse)

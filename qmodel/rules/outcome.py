@@ -1,5 +1,6 @@
 """An outcome to be explained, and how the rules for it are scored."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -181,4 +182,4 @@ class Draft:
 
 
 def plainness(tests: tuple[Test, ...]) -> float:
-    return float(np.prod([0.97 * test.plainness for test in tests]))
+    return math.prod(0.97 * test.plainness for test in tests)

@@ -53,10 +53,10 @@ def find_rules(trace: Trace) -> RuleSet:
     menu = lru_cache(2)(Menu)
     for column, near in neighbours(view, columns).items():
         findings += explain(view, column, [menu(tuple(cs)) for cs in (near, throws) if cs], bar)
-        findings += [Finding(draft, vouched=True) for draft in timers(view, column)]
+        drafts = list(timers(view, column))
         if column in rates:
-            drafts = responses(view, column, rates[column].values, near)
-            findings += [f for d in drafts if (f := Finding(d, vouched=True)).stands(bar)]
+            drafts += responses(view, column, rates[column].values, near)
+        findings += [f for d in drafts if (f := Finding(d, vouched=True)).stands(bar)]
     for draft in islice(lines(view, columns, bar), MOST_LINES):
         pair = draft.outcome.test.column.family
         findings = [f for f in findings if f.vouched or not pair <= _families(f.draft)]
@@ -124,9 +124,10 @@ def _counted(trace: Trace, spaces: dict[str, Space], findings: list[Finding]) ->
         if finding.vouched or matters(rule.probability, rule.base_rate):
             rules.append(rule)
             tests += _tests(finding.draft)
-    for column in dict.fromkeys(test.column for test in tests if not test.column.discrete):
-        cuts = {cut for test in tests if test.column is column for cut in test.cuts}
-        spaces[column.name] = cover(column.landmarks, cuts, column.scale)
+    for column in dict.fromkeys(test.column for test in tests):
+        if column.synthesised or not column.discrete:
+            cuts = {cut for test in tests if test.column is column for cut in test.cuts}
+            spaces[column.name] = cover(column.landmarks, cuts, column.scale)
     order = [*full.variables, ACTION]
     for place, rule in enumerate(rules):
         conditions = sorted(rule.conditions, key=lambda test: order.index(test.variable))

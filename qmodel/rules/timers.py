@@ -1,12 +1,16 @@
 """States that last a fixed time, such as the flight of a jump."""
 
+import json
 from collections.abc import Iterator
 
 import numpy as np
 
 from qmodel.arrays import Floats, changes, runs
+from qmodel.perception.space import Interval, Region
+from qmodel.regions.naming import point
 from qmodel.rules.columns import Column, Test
 from qmodel.rules.outcome import Draft, Outcome, Question
+from qmodel.trace.derived import evaluate, quote
 from qmodel.trace.trace import Trace
 
 FEWEST_STAYS = 10
@@ -17,8 +21,8 @@ SHORTEST = 8
 def timers(trace: Trace, column: Column) -> Iterator[Draft]:
     """For a two-valued variable, the rule that one value gives way after its usual time.
 
-    Such a rule cannot beat its base rate, since the outcome holds whenever the condition does not.
-    Its evidence is that the stays are alike while the pauses between them are not.
+    Its outcome is the moment of the change, since the other value itself comes in time from any
+    row. Its evidence is that the stays are alike while the pauses between them are not.
     """
     if not column.discrete or column.control or np.count_nonzero(column.counts) != 2:
         return
@@ -32,10 +36,19 @@ def timers(trace: Trace, column: Column) -> Iterator[Draft]:
             continue
         if stays.min() < (SHORTEST - 0.51) * trace.step or len(pauses) > len(stays) / 2:
             continue
-        outcome = Outcome(trace, Test(column, column.space[other]))
+        outcome = Outcome(trace, _arrival(trace, column, column.space[other]))
         deadlines, _ = outcome.deadlines(stays.max() + 2 * trace.step)
         deadline = float(deadlines[np.searchsorted(deadlines, stays.max())])
         yield Draft(Question(outcome, True), (Test(column, column.space[state]),), deadline)
+
+
+def _arrival(trace: Trace, column: Column, region: Region) -> Test:
+    value = repr(region.low).removesuffix(".0") if isinstance(region, Interval) else None
+    name = f"became({quote(column.name)}, {value or json.dumps(region.name, ensure_ascii=False)})"
+    values, marks = evaluate(trace, name), [point(0.0), point(1.0)]
+    return Test(
+        Column(name, values, column.family, marks, discrete=True, synthesised=True), marks[1]
+    )
 
 
 def _usual(durations: Floats, step: float) -> Floats:

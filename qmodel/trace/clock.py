@@ -14,6 +14,7 @@ Contents = dict[Column, Numbers | Text]
 
 # A count that is this large, and has no unit, is one since 1970: of these, it is 1973 or later.
 _EPOCHS = {"ns": 1e17, "us": 1e14, "ms": 1e11}
+_PERIODS = (0.1, 0.2, 0.25, 0.5, 1, 2, 3, 4, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600)
 _SURELY = ("timestamp", "datetime", "date_time", "date time", "time_stamp", "time stamp")
 
 
@@ -98,7 +99,7 @@ def _counted(column: Column, values: Floats, table: Table, options: LogOptions) 
         return dates.packed_seconds(values * (10**6 if size < 1e8 else 1))
     epoch = next((unit for unit, least in _EPOCHS.items() if size >= least), None)
     # A spreadsheet counts days from 1899, and keeps them to about a millisecond.
-    serial = dated and 20_000 < size < 80_000
+    serial = 20_000 < size < 80_000 and (dated or _steps_in_days(values[known][:999]))
     unit = options.time_unit or time_unit(column.name, column.unit) or epoch or "sd"[serial]
     if unit not in TIME_UNITS:
         raise QModelError("--time-unit takes ns, us, ms, s, min, h or d.")
@@ -112,6 +113,16 @@ def _counted(column: Column, values: Floats, table: Table, options: LogOptions) 
     elif epoch:
         values = values - np.nanmin(values)
     return values / (10**9 // scale)
+
+
+def _steps_in_days(values: Floats) -> bool:
+    """Whether a clock's step is an odd fraction as seconds, and a logger's usual period as days."""
+    steps = np.abs(np.diff(values))
+    if not steps.any():
+        return False
+    # The mean, since a few decimals of a day round each step up or down.
+    step = steps[steps < 2.5 * np.median(steps[steps > 0])].mean()
+    return bool(np.isclose(step * 86_400, _PERIODS, rtol=0.015).any())
 
 
 def _wholes(column: Column) -> Ints | None:

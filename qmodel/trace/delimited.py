@@ -14,7 +14,7 @@ from qmodel.trace.names import names_clock
 from qmodel.trace.options import LogOptions
 from qmodel.trace.spelling import tidy
 from qmodel.trace.table import Cells, Column, Table, check_size, counted, literal, quoted
-from qmodel.trace.text import TextCopy
+from qmodel.trace.text import TextCopy, unalign
 from qmodel.trace.trace import ACTION
 from qmodel.trace.values import has_decimal_commas
 
@@ -26,7 +26,12 @@ _QUOTED = re.compile(r'"[^"]*"')
 
 
 def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) -> Table:
-    separator, places = _split(db, text, options)
+    lines = _head(text)
+    separator = _separator(lines, options.separator)
+    notes = [f"{_SEPARATORS.get(separator, quoted(separator))}-separated"]
+    if aligned := separator == " " and unalign(text, lines):
+        separator, lines, notes = "\t", _head(text), ["aligned by spaces"]
+    places = _split(db, text, lines, separator)
     rows: Rows = {}
     for line, *cells in db.execute(
         f"from log limit {min(_HEAD, 50 + 20_000 // len(places))}"
@@ -35,7 +40,6 @@ def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) 
             rows[line] = row
     if not rows:
         raise QModelError("Its first rows are empty. Give a log that begins with a header.")
-    notes = [f"{_SEPARATORS.get(separator, quoted(separator))}-separated"]
     header = _header(rows, options.header)
     units = find_units(rows, header) if header else []
     start = max([header, *units]) + 1
@@ -60,6 +64,11 @@ def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) 
         notes.append("left out the row names")
     used = places[row_names : row_names + len(names)]
     _check_widths(db, places, row_names + len(names), text.ended, notes)
+    if aligned and (line := _first(db, f"{used[-1]} is null")):
+        raise QModelError(
+            f"Row {line} has fewer cells than the header, and spaces do not show which it lacks.\n"
+            "Write NA in the empty cells, and quote the names that hold a space."
+        )
     if len(names) == 1 and any(mark in names[0] for mark in "\t;|") and not options.separator:
         raise QModelError("Its rows differ in their separators. Name the right one: --separator.")
 
@@ -78,12 +87,15 @@ def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) 
     return Table(columns, numbers, notes + ["decimal commas"] * comma, comma)
 
 
-def _split(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) -> tuple[str, list[str]]:
-    """Make the view `log` of every row's cells, as text. Return the separator and their columns."""
+def _head(text: TextCopy) -> list[str]:
+    """The first lines, with each quoted cell as one letter."""
     with text.path.open(encoding="utf-8") as file:
         head = "".join(islice(iter(lambda: file.readline(_LONGEST), ""), _HEAD))
-    lines = _QUOTED.sub("q", head).replace("'", "").split("\n")
-    separator = _separator(lines, options.separator)
+    return _QUOTED.sub("q", head).replace("'", "").split("\n")
+
+
+def _split(db: DuckDBPyConnection, text: TextCopy, lines: list[str], separator: str) -> list[str]:
+    """Make the view `log` of every row's cells, as text, and return their columns."""
     counts = [line.count(separator) for line in lines]
     check_size(0, max(counts))
     # Two spare columns show a row that is too long. A cell that a short row lacks is null.
@@ -99,7 +111,7 @@ def _split(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) -> tuple
     )
     if text.quotes and not _first(db, f"line = {text.line_ends + (not text.ended)}"):
         _check_quotes(db, places, separator, median_high(counts))
-    return separator, places
+    return places
 
 
 def _check_quotes(db: DuckDBPyConnection, places: list[str], separator: str, usual: int) -> None:

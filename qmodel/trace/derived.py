@@ -16,8 +16,8 @@ from qmodel.trace.trace import ACTION, Trace
 LONGEST = 1000
 """The most characters in a definition."""
 _SYNTAX = (
-    "Write numbers, variables, + - * /, rate(x), rate(x, ROWS), abs(x) and length(x, y, ...), "
-    "with odd names in double quotes."
+    "Write numbers, variables, + - * /, rate(x), rate(x, ROWS), abs(x), length(x, y, ...) and "
+    "became(x, VALUE), with odd names in double quotes."
 )
 _OPERATORS: dict[type[ast.AST], Callable[..., Floats]] = {
     ast.Add: np.add,
@@ -98,8 +98,10 @@ def mentioned(definition: str) -> set[str]:
         node = nodes.pop()
         if (name := _name(node)) is not None:
             found.add(name)
+        elif isinstance(node, ast.Call):
+            nodes += node.args[:1] if _name(node.func) == "became" else node.args
         else:
-            nodes += node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
+            nodes += ast.iter_child_nodes(node)
     return found
 
 
@@ -110,6 +112,17 @@ def rate(trace: Trace, values: Floats, rows: int = 1) -> Floats:
     known = (trace.episode[rows:] == trace.episode[:-rows]) & (elapsed > 0)
     np.divide(values[rows:] - values[:-rows], elapsed, out=rates[rows:], where=known)
     return rates
+
+
+def _became(trace: Trace, variable: ast.AST, value: ast.AST) -> Floats:
+    """1 where a variable takes a value, after another in the row before, and else 0."""
+    if (name := _name(variable) or "") in trace.categories:
+        values = trace.variables[name]
+        has = np.isin(values, np.flatnonzero([c == _name(value) for c in trace.categories[name]]))
+    else:
+        values = _value(trace, variable)
+        has = values == _value(trace, value)
+    return np.asarray(has & np.roll(~has & np.isfinite(values), 1) & ~trace.first, float)
 
 
 def _parse(definition: str) -> ast.AST:
@@ -146,6 +159,8 @@ def _value(trace: Trace, node: ast.AST) -> Floats:
             return np.abs(_value(trace, part))
         case ast.Call(ast.Name("length"), [_, *_] as parts, []):
             return np.asarray(np.sqrt(sum(_value(trace, part) ** 2 for part in parts)))
+        case ast.Call(ast.Name("became"), [variable, value], []):
+            return _became(trace, variable, value)
         case ast.Call(ast.Name("rate"), [part], []):
             return rate(trace, _value(trace, part))
         case ast.Call(ast.Name("rate"), [part, ast.Constant(int(rows))], []) if rows > 0:

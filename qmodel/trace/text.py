@@ -2,6 +2,8 @@
 
 import codecs
 import io
+import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +57,29 @@ def copy_text(stream: io.BufferedIOBase, path: Path, encoding: str | None) -> Te
             "Name its encoding with --encoding."
         ) from error
     return copy
+
+
+def unalign(text: TextCopy, lines: list[str]) -> bool:
+    """If these first lines are padded into columns, put a tab in each gap of the copy."""
+
+    def alike(gap: str) -> int:
+        """The most lines that have one same count of such gaps."""
+        trimmed = lines if gap == " " else map(str.strip, lines)
+        counts = Counter(len(re.findall(gap, line)) for line in trimmed if line.strip())
+        return max((rows for gaps, rows in counts.items() if gaps), default=0)
+
+    # Two spaces may stand around an empty cell, and one may be within a name or a date.
+    gap = max(" ", "  +", " +", key=alike)
+    if gap == " ":
+        return False
+    gaps = re.compile(f'("[^"]*")|{gap}')
+    padded = text.path.rename(text.path.with_suffix(".padded"))
+    with padded.open(encoding="utf-8") as old, text.path.open("w", encoding="utf-8") as new:
+        for line in old:
+            cells = gaps.sub(lambda found: found[1] or "\t", line.strip())
+            new.write((cells or " ") + "\n" * line.endswith("\n"))
+    padded.unlink()
+    return True
 
 
 def _decoded(streams: list[io.BufferedIOBase], encoding: str) -> Iterator[str]:
