@@ -202,6 +202,13 @@ def test_a_state_that_lasts_a_fixed_time(categories, value):
     assert found.spaces[rule.outcome.variable]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_no_rule_says_that_a_value_is_itself(seed):
+    key = np.repeat(np.arange(40) % 2, np.random.default_rng(seed).integers(3, 30, 40))
+    rules = find_rules(logs.log(key=key, lamp=np.roll(key, 2))).rules
+    assert [rule.outcome.variable for rule in rules] == ["lamp", "lamp"]
+
+
 def test_a_control_that_is_set_only_three_times():
     power, heat = np.repeat([0, 100, 5, 70], [30, 190, 200, 180]), [20.0]
     for felt in logs.delayed(power, 15)[1:]:

@@ -54,10 +54,12 @@ class Grower:
 
     def __init__(self, menu: Menu, outcome: Outcome) -> None:
         self.menu, self.outcome = menu, outcome
-        self.rows, self.weights = outcome.sample
-        self.rungs = outcome.rungs[self.rows]
+        self.rows, weights = outcome.sample
+        self.by_deadline = (np.tri(len(weights)) * weights).astype(np.float32)
+        """Turns the sample's rows on each rung into the log's rows up to each rung."""
+        rungs = outcome.rungs[self.rows, None]
         bins = np.stack([column.bins[self.rows] for column in menu.columns], 1)
-        self.cells = bins + menu.offsets[:-1] + 1 + self.rungs[:, None] * (menu.offsets[-1] + 1)
+        self.cells = bins + menu.offsets[:-1] + 1 + rungs * (menu.offsets[-1] + 1)
         own, region = outcome.test.column, outcome.test.region
         related = np.array([bool(column.family & own.family) for column in menu.columns])
         self.foreign = ~related[menu.owner]
@@ -95,7 +97,7 @@ class Grower:
         loose = [entry for entry in found if not entry[1].strict][:1]
         controlled = [e for e in strict if all(test.column.control for test in e[1].tests)]
         controlled.sort(key=lambda entry: -round(entry[0], 6) * 0.6 ** len(entry[1].tests))
-        if strict and strict[0][0] > 0.4 * loose[0][0]:
+        if strict and loose and strict[0][0] > 0.4 * loose[0][0]:
             loose = []
         return list(dict.fromkeys(draft for _, draft in strict[:1] + controlled[:1] + loose))
 
@@ -131,11 +133,12 @@ class Grower:
         allowed: Bools,
         pulse: Bools,
     ) -> list[tuple[float, Draft]]:
-        """The best rule by each score that adds one allowed test to `tests`."""
+        """The best rule by each score that adds one allowed test to `tests`, if any scores."""
         records = []
         for strict, table in zip((True, False), scores, strict=True):
             worth = np.round(table.max(1) * self.menu.plainness * allowed, 6)
-            place = int(worth.argmax())
+            if worth[place := int(worth.argmax())] <= 0:
+                continue
             rung = table[place].argmax()
             grown, deadline = (*tests, self.menu.tests[place]), float(self.outcome.ladder[rung])
             draft = Draft(question, grown, deadline, strict, bool(pulse[place]))
@@ -144,10 +147,9 @@ class Grower:
 
     def _scores(self, question: Question, places: Ints, pulse: Bools) -> tuple[Floats, Floats]:
         """Both scores of each test at each deadline, among these rows of the sample."""
-        menu, shape = self.menu, (len(self.weights), self.menu.offsets[-1] + 1)
+        menu, shape = self.menu, (len(self.by_deadline), self.menu.offsets[-1] + 1)
         counts = np.bincount(self.cells.take(places, 0).ravel(), minlength=shape[0] * shape[1])
-        below = counts.reshape(shape).cumsum(1)
+        below = counts.reshape(shape).cumsum(1, np.float32)
         # Tests far outnumber deadlines, so they lie side by side in memory, where numpy is quick.
-        met = (below.take(menu.stop, 1) - below.take(menu.start, 1)) * self.weights[:, None]
-        met = (np.tri(shape[0]) @ met).T
+        met = (self.by_deadline @ (below.take(menu.stop, 1) - below.take(menu.start, 1))).T
         return question.scores(met[:, :-1], met[:, -1:], self.outcome.ladder, pulse)

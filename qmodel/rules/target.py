@@ -121,7 +121,7 @@ class _Search:
         weights = np.where(hit, 1 / hit.sum(), -1 / np.count_nonzero(~hit))
         least = 0.0
         while weights.min() < 0 < weights.max():
-            conditions, inside = best_tests(columns, weights)
+            conditions, inside = best_tests(columns, weights, least)
             if not conditions or (gain := weights[inside].sum()) <= least:
                 return
             rule = count(self.trace, conditions, outcome, deadline)

@@ -22,12 +22,16 @@ _SURE = 3.5
 """The standard errors by which fainter rows must gain, together, to be taken in too."""
 
 
-def best_tests(columns: list[Column], weights: Floats) -> tuple[list[Condition], Bools]:
-    """The best conditions, if any are significant, and their rows.
+def best_tests(
+    columns: list[Column], weights: Floats, least: float
+) -> tuple[list[Condition], Bools]:
+    """The best conditions, if any are significant and may weigh over `least`, and their rows.
 
     Successes have one positive weight and failures one negative; rows of weight 0 are left out.
     """
     heavy, clear = (_Tests(box, weights, len(columns)) for box in best_boxes(columns, weights))
+    if weights[heavy.passing()].sum() < least / 2:  # Exact bounds would not double it.
+        return [], weights != 0
     best = heavy if heavy.settle() else None
     if best is None or clear.clarity() > _CLEARER * best.clarity():
         best = clear if clear.settle() else best
