@@ -1,6 +1,6 @@
 """Goals in the live sink and kitchen, and the time of `qmodel plan`.
 
-    python benchmarks/goals.py [sink] [dish] [time] [--runs 20] [--keep DIR]
+    python -m benchmarks.goals [sink] [dish] [time] [--runs 20] [--keep DIR]
 
 Each model is learned from its scenario's teacher. Every run begins where random actions left the
 world, and the actor is shown only the last row of that, so the plug's state is unknown to it.
@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import QMODEL, run_capped, table
+from benchmarks.measure import QMODEL, run_capped, table
 
 import qmodel
 from qmodel.agent.actor import Actor

@@ -166,9 +166,9 @@ def test_a_slow_effect_is_its_actions_and_not_times():
     [system] = qmodel.learn({"action": np.array(actions), "door": np.array(door)}).systems
     labels = {state.id: state.label for state in system.states}
     assert {(labels[t.source], t.action, labels[t.target]) for t in system.transitions} == {
-        ("not door", "ring bell", "after ring bell"),
-        ("after ring bell", None, "door"),
-        ("door", None, "not door"),
+        ("door off", "ring bell", "after ring bell"),
+        ("after ring bell", None, "door on"),
+        ("door on", None, "door off"),
     }
 
 
@@ -203,7 +203,8 @@ def test_a_cut_that_decides_an_actions_outcome_makes_states():
         rows.append((action, pump, level + 0.03 * random.normal(), door))
     log = dict(zip(["action", "pump", "level", "door"], zip(*rows, strict=True), strict=True))
     [system] = qmodel.learn({name: np.array(column) for name, column in log.items()}).systems
-    presses = [t for t in system.transitions if t.action == "press door"]
+    shut = [state.id for state in system.states if 0 in state.values["door"].region]
+    presses = [t for t in system.transitions if t.action == "press door" and t.source in shut]
     assert sum(t.count for t in presses if t.probability > 0.8) > 0.93 * sum(
         t.count for t in presses
     )

@@ -58,7 +58,7 @@ def ranges(page):
 
 def test_a_state_shows_its_meaning_picture_and_places(visit):
     picture = io.BytesIO()
-    imsave(picture, np.zeros((6, 8, 3)), format="png")
+    imsave(picture, np.zeros((6, 8, 3)), format="jpeg")
     page = visit(*example(), {"s1": picture.getvalue()})
     page.locator("#graph .node", has_text="filling").click()
     panel = page.locator("#details")

@@ -48,9 +48,10 @@ class Histogram:
         least = np.maximum(CONTRAST * self.background + 2, 0.6 * len(self.values) / BINS)
         # A peak reaches two bins further, over those half as full as it takes to begin one.
         peaked = self.counts > least
-        for _ in range(2):
-            beside = np.append(peaked[1:], False) | np.append(False, peaked[:-1])
-            peaked |= beside & (self.counts > least / 2)
+        # A count that splashes about its limit stops now here and now there, so it reaches on.
+        for _ in range(5 if self.counted else 2):
+            beside = np.convolve(peaked, np.ones(5 if self.counted else 3))[1 + self.counted :]
+            peaked |= (beside[: self.size] > 0) & (self.counts > least / 2)
         full = np.flatnonzero(peaked)
         gap = max(2, 1.2 * self.sigma / self.bin) if self.size > 20 else 1
         groups = np.split(full, np.flatnonzero(np.diff(full) > gap) + 1)
@@ -75,7 +76,9 @@ class Histogram:
         """A stretch that is too wide for one band, parted at its deepest valleys."""
         counts = self.counts[start : stop + 1] + 1
         walls = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-        if len(counts) * self.bin <= 0.85 * self.widest or not np.any(counts < walls / 3):
+        if len(counts) * self.bin <= (1 if self.counted else 0.85) * self.widest or not np.any(
+            counts < walls / 3
+        ):
             return [(start, stop)]
         valley = start + int(np.argmin(counts / walls))
         return self._parted(start, valley - 1) + self._parted(valley + 1, stop)

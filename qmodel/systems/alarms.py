@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from qmodel.arrays import Bools, Ints, changes, runs
+from qmodel.arrays import Bools, Ints, changes, examples, joint, runs
 from qmodel.perception.space import Value
 from qmodel.systems.model import Model, State, System
 from qmodel.systems.readings import Actions, by_row, decode, misfits, read
@@ -17,6 +17,8 @@ from qmodel.trace.trace import JOIN, Trace
 Kind = Literal["unknown state", "unlikely transition", "no effect", "too long", "broken rule"]
 UNLIKELY = 0.03
 """The chance of something new, under which something new is a surprise."""
+_HORIZON = 100_000
+"""The rows after which a fault that is still there is reported again."""
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Watch:
     ) -> None:
         self.system, self.trace, self.states = system, trace, system.states
         self.state, self.sure = track.states[system.name], track.confidence[system.name]
+        self.chance = track.chances[system.name]
         own = {atom for action in system.actions for atom in action.split(JOIN)}
         self.action, self.names = by_row(actions, own, len(trace))
         self.senses = {name: model.senses[name] for name in system.variables}
@@ -57,6 +60,8 @@ class Watch:
             for name, sense in self.senses.items()
         }
         self.misfit = {n: odds[self.state, self.readings[n]] for n, odds in self.odds.items()}
+        self.usual = np.array([state.rows / max(state.visits, 1) for state in self.states])
+        """The rows of a visit to each state."""
         self.slack = {name: self._slack(name) for name in self.senses}
         lags = [sense.lag + 1 for sense in self.senses.values() if sense.window or sense.margin]
         glitches = [slack.min() for n, slack in self.slack.items() if not self.senses[n].window]
@@ -76,8 +81,7 @@ class Watch:
         slack = np.array([(q.slack if (q := s.values[name]) else 0) for s in self.states])
         if sense.window or sense.margin:
             # A variable that is out of place for much of a visit does not define the state.
-            usual = np.array([state.rows / max(state.visits, 1) for state in self.states])
-            vague = (slack > usual / len(self.senses)) & (slack > 2 * sense.lag)
+            vague = (slack > self.usual / len(self.senses)) & (slack > 2 * sense.lag)
             slack = np.maximum(slack, np.quantile(slack, 0.8))
             return np.where(vague, len(self.trace), 1.5 * slack + sense.lag + 3).astype(int)
         slack = np.maximum(slack, min(slack.max(), 2))  # A wrong row can fall in any state.
@@ -96,17 +100,19 @@ class Watch:
             late = misfit[starts] & (lengths > slack)
             for began, rows, wait in np.column_stack([starts, lengths, slack])[late].tolist():
                 row, state = began + wait, int(self.state[began])
-                if any(self._fits(sequel, row) for sequel in self.ways[state, None]):
+                value, texts = self.trace.variables[name][row], self.trace.categories.get(name)
+                if np.isnan(value) or any(
+                    self._fits(sequel, row) for sequel in self.ways[state, None]
+                ):
                     continue
                 alarm = self._alarm("unknown state", began, row, began + rows, state)
-                value, texts = self.trace.variables[name][row], self.trace.categories.get(name)
-                shown = texts[int(value)] if texts and np.isfinite(value) else float(value)
+                shown = texts[int(value)] if texts else float(value)
                 alarm.seen = name, shown, int(decode(self.senses[name], reading[row])[1])
                 alarm.variables = frozenset([name])
                 unmoved = not self.trace.first[began] and reading[row] == reading[began - 1]
                 if self.action[began] and unmoved:
                     alarm.kind, alarm.action = "no effect", self.names[self.action[began]]
-                alarm.mended = self._next((self.state == state) & ~misfit, alarm.ended)
+                alarm.mended = self._next(state, alarm.ended)
                 yield alarm
 
     def _fits(self, state: int, row: int) -> bool:
@@ -120,6 +126,10 @@ class Watch:
         left, arrived = starts[one] + lengths[one], starts[other]
         known = self.trace.episode[left - 1] == self.trace.episode[arrived]
         known &= self.sure[left - 1] > 0.9
+        # There must be a row that was unlikely, and a step of the tracker's that was never seen.
+        odd = np.append(0, np.cumsum(self.chance < 0.01))
+        new = np.append(0, np.cumsum(~self._is_known(starts)))
+        known &= (odd[arrived + self.settle + 1] > odd[left]) & (new[other + 1] > new[one + 1])
         verdicts: dict[tuple[int, ...], bool] = {}
         for start, stop, run, last in np.column_stack([left, arrived, one, other])[known].tolist():
             source, target = int(self.state[start - 1]), int(self.state[stop])
@@ -131,31 +141,42 @@ class Watch:
                 alarm = self._alarm(kind, start, stop + self.settle, stop + self.settle + 1, source)
                 alarm.target = self.states[target]
                 alarm.action = JOIN.join(str(self.names[number]) for number in done) or None
-                if len(done) == 1 and (ways := self.ways[source, self.names[done[0]]]):
-                    usual = self.state == max(ways, key=ways.__getitem__)
-                    alarm.mended = self._next(usual & ~np.any(list(self.misfit.values()), 0), stop)
+                ways = self.ways[source, self.names[done[0] if done else 0]]
+                usual = [way for way, count in ways.items() if count > sum(ways.values()) / 4]
+                alarm.mended = max((self._next(way, stop) for way in usual), default=0)
                 yield alarm
+
+    def _is_known(self, rows: Ints) -> Bools:
+        """Whether the tracker's step into each of the rows is a transition of the model."""
+        steps = self.state[rows - 1], self.action[rows], self.state[rows]
+        kind = joint(*steps)
+        listed = np.column_stack(steps)[examples(kind)].tolist()
+        return np.array([to in self.ways[of, self.names[done]] for of, done, to in listed])[kind]
 
     def _is_unlikely(self, source: int, done: tuple[int, ...], target: int) -> bool:
         """Whether no way leads there, from states whose ways out are well known."""
 
         def drift(states: set[int]) -> set[int]:
-            for _ in range(2 if self.settle else 0):  # Brief states may have slipped by.
-                states = states.union(*(self.ways[state, None] for state in states))
+            for _ in range(3):  # Brief states may have slipped by.
+                passed = [s for s in states if s == source or self.usual[s] <= 2 * self.settle]
+                states = states.union(*(self.ways[state, None] for state in passed))
             return states
 
         if len(done) > 1 and self.settle:
             return False  # Actions that come faster than their effects can be seen.
         reached = {source}
         for action in [self.names[number] for number in done] or [None]:
-            reached = drift(reached) if done else reached
+            reached = drift(reached) if done and self.settle else reached
             ways = [self.ways[state, action] for state in reached]
             counts = [count for way in ways for count in way.values()]
             tries = sum(counts) if action else self.states[source].visits
             if (counts.count(1) + 0.25) / (tries + 1) > UNLIKELY:
                 return False
             reached = set().union(*ways)
-        return target not in drift(reached) and (bool(done) or target != source)
+        reached = drift(reached) if self.settle else reached
+        if done and self.settle:  # What the action began may have run its course.
+            reached = reached.union(*(self.ways[state, None] for state in reached))
+        return target not in reached and (bool(done) or target != source)
 
     def _overstays(self) -> Iterator[Alarm]:
         """A state that time always ends, lasting far longer than it ever did."""
@@ -172,6 +193,10 @@ class Watch:
                 if state.duration.longest <= 1.2 * longest:
                     spread = 1 - state.duration.typical / state.duration.longest if longest else 0
                     limits[number] = state.duration.longest * (1.5 + 3 * spread / count**0.5)
+        # The tracker may mistake a state for one that looks the same.
+        looks = [[q and (q.region, q.trend) for q in s.values.values()] for s in self.states]
+        if any(not hidden.actions for hidden in self.system.hidden):
+            limits = np.array([limits[[other == look for other in looks]].max() for look in looks])
         limits += (self.settle + 2) * self.trace.step
         time = self.trace.time
         starts, lengths = runs(changes(self.state) | self.trace.first)
@@ -183,12 +208,18 @@ class Watch:
             alarm = self._alarm(
                 "too long", start, start + int(late.argmax()), stop, self.state[start]
             )
-            on_time = starts[~over & (self.state[starts] == self.state[start]) & (starts > start)]
-            alarm.mended = int(on_time[0]) if len(on_time) else len(time)
+            same = (self.state[starts] == self.state[start]) & (starts > start)
+            share = lengths / self.usual[self.state[start]]
+            on_time = starts[same & (share > 0.8) & (share < 1.3)]
+            alarm.mended = int(on_time[2]) if len(on_time) > 2 else len(time)
             yield alarm
 
-    def _next(self, holds: Bools, row: int) -> int:
-        """The first row from `row` on where something holds for longer than it takes to settle."""
-        starts, lengths = runs(changes(holds[row : row + 100_000]))
-        found = starts[holds[row + starts] & (lengths > self.settle)]
-        return row + int(found[0]) if len(found) else row + 100_000
+    def _next(self, state: int, row: int) -> int:
+        """The first row from `row` on where the system is in the state, and all is in place."""
+        ahead = slice(row, row + _HORIZON)
+        holds = self.state[ahead] == state
+        for name, misfit in self.misfit.items():
+            holds &= ~misfit[ahead] | (self.slack[name][state] >= len(self.trace))
+        starts, lengths = runs(changes(holds))
+        found = starts[holds[starts] & (lengths >= min(self.settle + 1, self.usual[state] / 2))]
+        return row + int(found[0] if len(found) else _HORIZON)

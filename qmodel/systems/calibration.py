@@ -6,21 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints, changes, latest, runs
-from qmodel.perception.space import Space
+from qmodel.perception.space import Interval, Space
 from qmodel.perception.triples import Perceiver, Sense, sticky
 from qmodel.regions.dwell import codes
+from qmodel.regions.levels import noisy_levels
 from qmodel.regions.noise import noise, quantum, spread
 from qmodel.systems.readings import dwells
 from qmodel.trace.trace import Trace
 
 LEVELS = 16
 """A variable's pace is timed as it crosses so many levels of its range."""
-_CHANGES = 60_000
-"""The changes of value that are enough to judge a variable."""
+_ROWS = 60_000
+"""Enough to judge all but a slow variable."""
+_MOST_RESTS = 6
 
 
 def is_discrete(trace: Trace, name: str) -> bool:
-    return name in trace.categories or codes(trace.variables[name]) is not None
+    values = trace.variables[name]
+    return name in trace.categories or codes(values) is not None or bool(noisy_levels(values))
 
 
 def calibrate(trace: Trace, name: str, space: Space) -> Sense:
@@ -37,7 +40,7 @@ def calibrate(trace: Trace, name: str, space: Space) -> Sense:
     step = max((high - low) / LEVELS, 6 * sigma, quantum(values))
     if name in trace.controls or not step:
         return sense
-    for rows in (_CHANGES, 8 * _CHANGES, len(values)):  # A slow variable needs more of the log.
+    for rows in (_ROWS, 8 * _ROWS, len(values)):  # A slow variable needs more of the log.
         ticks, moves = _ticks((values[:rows] - low) / step, first[:rows])
         if len(ticks) > 200 or rows >= len(values):
             break
@@ -45,6 +48,7 @@ def calibrate(trace: Trace, name: str, space: Space) -> Sense:
     onward = (moves[1:] * moves[:-1] > 0) & (np.diff(np.cumsum(first)[ticks]) == 0)
     if not onward.any() or onward.mean() < 0.4:
         return sense  # It jumps, and does not travel.
+    sense = replace(sense, space=_without_stairs(space))
     pace = step / float(np.quantile((np.diff(ticks) / np.abs(moves[1:]))[onward], 0.8))
     begins, counts = runs(changes(np.sign(moves)))
     leg = float(np.average(np.abs(np.add.reduceat(moves, begins)), weights=counts)) * step / pace
@@ -58,6 +62,13 @@ def calibrate(trace: Trace, name: str, space: Space) -> Sense:
         if 8 * window > leg or not _flickers(sense, values, first, ticks):
             return sense
         window, sigma = 2 * window, max(1.2 * sigma, pace * window / 8)
+
+
+def _without_stairs(space: Space) -> Space:
+    """Of many landmarks only the outermost are rests: a state for each stair would say nothing."""
+    marks = [region for region in space if isinstance(region, Interval) and region.dwell]
+    stairs = {mark: replace(mark, dwell=False) for mark in marks[1:-1] if len(marks) > _MOST_RESTS}
+    return tuple(stairs.get(r, r) if isinstance(r, Interval) else r for r in space)
 
 
 def _ticks(scaled: Floats, first: Bools) -> tuple[Ints, Ints]:

@@ -50,6 +50,21 @@ class Course:
         return typical_lengths(self.phase[starts], lengths, len(self.zone))
 
     @cached_property
+    def periodic(self) -> bool:
+        """Whether it keeps time by itself. Two metronomes fall into step with no cause between."""
+        starts, lengths = (part[1:-1][:2000] for part in self.runs)
+        expected = self.typical[self.phase[starts]]
+        punctual = np.abs(lengths - expected) <= (expected > 3) + expected / 50
+        return len(starts) > 6 and bool(punctual.mean() > 0.9)
+
+    @property
+    def drifts(self) -> bool:
+        """Whether it has no rest, and no move that lasts much longer than it takes to see."""
+        rests = dwells(self.sense).any()
+        moves = self.typical[self.trend != 0].max(initial=0) > 8 * self.sense.lag
+        return self.measured and not rests and not moves
+
+    @cached_property
     def scale(self) -> Floats:
         """For each phase, the rows beside which a part of it is judged to be brief."""
         if not self.measured:
@@ -156,6 +171,11 @@ def _debounce(phase: Ints, first: Bools, acted: Bools, sense: Sense | None) -> I
         flicker &= (lengths <= 2 * sense.lag) & (lengths < 0.15 * typical)
     else:
         flicker &= (lengths <= 2) & (lengths <= typical / 6) & ~(acted[starts] & acted[ends])
+        # Wrong rows make far more runs of a row or two than chance makes of three or four.
+        if np.count_nonzero(flicker) < 2.5 * np.count_nonzero(
+            np.isin(lengths, (3, 4)) & (typical >= 6)
+        ):
+            return phase
         if flicker.any() and acted[starts[flicker]].mean() > 3 * acted.mean():
             flicker &= ~acted[starts]  # These follow actions too often to be wrong rows.
     return np.repeat(kind[latest(~flicker)], lengths)

@@ -23,7 +23,7 @@ from qmodel.systems.score import refined_length
 _EVENTS = 1500
 """The changes of a variable that are enough to tell its causes."""
 _KINDS = 12
-_LESSON = 12
+_LESSON = 30
 _NEIGHBOURS = 40
 _FAMILIAR = 5.0
 """The bits in favour of a cause on the same object, or on one that it touches."""
@@ -51,7 +51,7 @@ class _Cues:
 class Focus:
     def __init__(self, courses: Sequence[Course], actions: Actions, taught: int) -> None:
         """`taught` counts the actions that a teacher did."""
-        self._lesson = 0 < taught <= _LESSON
+        self._taught = taught
         self.actions, self.variables = actions, len(courses)
         self._done = [_action_cues(name, at, len(courses[0].phase)) for name, at in actions.items()]
         self._seen = {course: _variable_cues(course) for course in courses}
@@ -61,7 +61,7 @@ class Focus:
         """The causes of a variable, but for the `barred` ones."""
         seen = (self._seen[other] for other in self._neighbours[effect] if other not in barred)
         bits: dict[tuple[str, bool], float] = defaultdict(float)
-        for cues, saved in _causes(effect, [*self._done, *seen], self.variables, self._lesson):
+        for cues, saved in _causes(effect, [*self._done, *seen], self.variables, self._taught):
             bits[cues.source, cues.is_action] += saved
         for action, saved in _inputs(effect, self.actions):
             bits[action, True] += saved
@@ -108,18 +108,11 @@ def _variable_cues(course: Course) -> _Cues:
     # A noisy cause is perceived late, perhaps after its effect.
     lag = course.sense.lag // 2 * bool(course.sense.margin)
     cues = [(np.maximum(starts - lag, 0), np.maximum(stops - lag, 0)) for starts, stops in cues]
-    return _gather(course.name, False, _is_periodic(course), cues)
-
-
-def _is_periodic(course: Course) -> bool:
-    """Whether it keeps time by itself. Two metronomes fall into step with no cause between."""
-    starts, lengths = (part[1:-1][:_EVENTS] for part in course.runs)
-    expected = course.typical[course.phase[starts]]
-    return len(starts) > 6 and bool(np.mean(np.abs(lengths - expected) <= 1 + expected / 50) > 0.9)
+    return _gather(course.name, False, course.periodic, cues)
 
 
 def _causes(
-    course: Course, sources: list[_Cues], effects: int, lesson: bool
+    course: Course, sources: list[_Cues], effects: int, taught: int
 ) -> Iterator[tuple[_Cues, float]]:
     """The sources that bring on the variable's changes, each with the bits that it saves."""
     begins, lengths = (part[:_EVENTS] for part in course.runs)
@@ -140,11 +133,12 @@ def _causes(
     price = math.log2(len(owner) * effects) + 6 - _FAMILIAR * familiar
     done = np.array([cues.is_action for cues in sources])[owner]
     # A short lesson proves nothing, but what changes only when the teacher acts is its point.
-    lesson &= len(events) <= _LESSON
-    price[done & lesson] = 3
+    lesson = taught > 0 and max(taught, len(events)) <= _LESSON
+    price[done & lesson] = 2 + max(taught, len(events)) / 6
+    worked = False
     pooled, firsts = np.zeros(len(sources)), np.flatnonzero(changes(owner))
     favour = 1 + 0.15 * done
-    periodic = np.array([cues.periodic for cues in sources])[owner] | _is_periodic(course)
+    periodic = np.array([cues.periodic for cues in sources])[owner] | course.periodic
 
     age = np.arange(rows) - np.repeat(begins, lengths)
     situation = np.roll(joint(course.phase[:rows], np.frexp(age + 1.0)[1]), 1)
@@ -179,12 +173,15 @@ def _causes(
                     pooled += np.maximum(np.maximum.reduceat(saved, firsts) - np.log2(sizes) - 2, 0)
                 break
             yield sources[owner[best]], float(saved[best])
+            worked |= done[best]
             edges = np.zeros(rows + 1, np.int8)
             edges[starts[cue == best]] += 1
             edges[stops[cue == best]] -= 1
             expected *= np.where(np.cumsum(edges[:-1]) > 0, more[best], less[best])
-    # What is too little for any one kind of change may be enough over all kinds.
-    for source in np.flatnonzero(pooled > price[firsts] - np.log2(sizes) + 1 + 6 * lesson):
+    # What is too little for any one kind of change may be enough over all kinds. And what the
+    # teacher is seen to work is no stranger, so while its changes are few, less will do.
+    needed = 4 if worked and len(events) < 80 else price[firsts] - np.log2(sizes) + 1 + 6 * lesson
+    for source in np.flatnonzero(pooled > needed):
         yield sources[source], float(pooled[source])
 
 

@@ -58,8 +58,11 @@ def find_groups(
 
     groups = [merger.group(members) for members in merger.groups]
     groups.sort(key=lambda group: courses.index(group.courses[0]))
-    if not evident:  # Whatever changes is all that there is to describe.
-        changing = [group for group in groups if len(group.courses[0].runs[0]) > 1] or groups[:1]
+    if not evident:  # Whatever does more than drift is all that there is to describe.
+        changing = [g for g in groups if len(g.courses) > 1 or not g.courses[0].drifts]
+        changing = [
+            g for g in changing if len(g.courses) > 1 or not g.courses[0].periodic
+        ] or changing
         return sorted(changing, key=lambda g: all(c.measured for c in g.courses))[:_MOST_LONE]
     linked = [group for group in groups if len(group.courses) > 1 or group.actions or group.outside]
     ours = [g for g in linked if not g.actions or not all(map(is_anothers, g.actions))]

@@ -8,8 +8,10 @@ import numpy as np
 from qmodel.arrays import Bools, Ints, changes, examples, in_order_of_appearance, joint, table
 from qmodel.systems.course import Course
 from qmodel.systems.events import START, Events, find_events
+from qmodel.systems.grouping import Group
 from qmodel.systems.latent import find_latent
 from qmodel.systems.model import Hidden
+from qmodel.systems.readings import setting
 from qmodel.systems.score import refined_length
 from qmodel.systems.seams import Aspect, absorb
 from qmodel.systems.splitting import SAMPLE, find_split
@@ -33,13 +35,11 @@ class Whole(NamedTuple):
     hidden: dict[Hidden, Ints]
 
 
-def with_hidden(
-    visible: Visible, actions: Sequence[str | None], outside: Sequence[Course]
-) -> Whole:
+def with_hidden(visible: Visible, actions: Sequence[str | None], group: Group) -> Whole:
     """The visible states, split by whatever hidden variables pay."""
     old = visible.stretches
     seen, own = np.repeat(visible.state, old.length), np.repeat(visible.own, old.length)
-    if hidden := _find_hidden(visible, actions, outside):
+    if hidden := _find_hidden(visible, actions, group):
         state, solid = joint(seen, *hidden.values()), own
         if any(variable.actions for variable in hidden):
             # The moment between turning it and seeing the effect is one more seam.
@@ -57,14 +57,17 @@ def with_hidden(
 
 
 def _find_hidden(
-    visible: Visible, actions: Sequence[str | None], outside: Sequence[Course]
+    visible: Visible, actions: Sequence[str | None], group: Group
 ) -> dict[Hidden, Ints]:
-    """Each hidden variable, and its value in every row. Chance gives none, nor does what the
-    variables `outside` the system explain.
-    """
+    """Each hidden variable, and its value in every row. What other systems explain is none."""
     events = find_events(visible.stretches, visible.state)
-    inputs, sample = [None] * START + list(actions), events.head(_COMPARED)
-    price = 0.015 * bool(visible.measured)
+    # A knob's setting is in plain sight, and turns nothing.
+    knobs = tuple(setting(course.name, "") for course in group.courses if course.measured)
+    inputs = [None] * START + [None if a and a.startswith(knobs) else a for a in actions]
+    sample = events.head(_COMPARED)
+    # What quantities explain only roughly leaves traces that look like memory, so beside them a
+    # further state must save a share of a bit for each event.
+    price = 0.015 * bool(knobs)
     # A quantity is cut coarsely, so the way into a zone always says a little about when it is
     # left. That is nothing hidden: of time passing, only a change of mode is asked about.
     mode = visible.mode[examples(visible.state)][events.state]
@@ -72,7 +75,7 @@ def _find_hidden(
     split = find_split(events, outcome, _STATE_BITS + 3 * price * min(len(events), SAMPLE))
     # Where history has already split a large machine, a toggle would add little, and slowly.
     large = split and events.state.max() >= MOST_MODES
-    found, saved = ({}, 0.0) if large else _turned(sample, inputs, outside, price)
+    found, saved = ({}, 0.0) if large else _turned(sample, inputs, group.outside, price)
     if split and found:
         context, outcome = sample.context, outcome[: len(sample)]
         rival = refined_length(context, 0 * context, outcome) - split.cost
@@ -85,7 +88,7 @@ def _find_hidden(
         value = split.state - lowest[events.state]
         found = {Hidden(REMEMBERED, int(value.max()) + 1): value}
     elif found and len(events) > len(sample):
-        found, _ = _turned(events, inputs, outside, price)
+        found, _ = _turned(events, inputs, group.outside, price)
     rows = visible.stretches.start[-1] + visible.stretches.length[-1]
     lengths = np.diff(events.row, append=rows)
     return {hidden: np.repeat(value.astype(np.int16), lengths) for hidden, value in found.items()}
@@ -108,14 +111,16 @@ def _turned(
         if latent is None or (found and latent.saved < 0.15 * saved + 25):
             break
         uses = np.bincount(events.input, minlength=len(inputs))
+        turns = np.bincount(events.input, changes(latent.value), len(inputs)) * latent.turned_by
         turning = tuple(
             action
             for action, marks in drivers.items()
             if uses[marks & latent.turned_by].sum() > uses[marks].sum() / 2
+            and turns[marks].sum() > 2
         )
         value = in_order_of_appearance(latent.value)
         size = int(value.max()) + 1
-        steps = latent.steps[latent.turned_by].argmax(2)
+        steps = latent.steps[turns > 2].argmax(2)
         cyclic = all(len(set(step)) == len(step) for step in steps)
         verb = "set" if not cyclic else "toggled" if size == 2 else "stepped"
         name = f"{verb} by {' and '.join(turning)}"

@@ -11,6 +11,8 @@ from qmodel.systems.names import owner, words
 
 _TRENDS = {1: "rising", -1: "falling"}
 _TURNS = {1: "at its peak", -1: "at its lowest"}
+_QUALITY = re.compile(r"(\w+(ed|ing)|held|open|shut|inside|full|empty|lit|high|low|up|down)\b")
+"""The words that read well after "not". Any other switch is on or off."""
 _Topic = tuple[str, bool]
 """A variable, and whether the phrase also says where it is rising or falling."""
 
@@ -51,7 +53,7 @@ def add_labels(system: System, senses: Mapping[str, Sense], lead: str | None = N
                 (name, where): (
                     name in state.hidden,
                     name in senses and not _is_switch(senses[name]),
-                    count * (3 if " not " in f" {phrases[name, where]}" else 1),
+                    count * (3 if re.search(r"\bnot | off$", phrases[name, where]) else 1),
                 )
                 for (name, where), count in left.items()
                 if count < len(alike) or not chosen
@@ -122,8 +124,11 @@ def _phrase(thing: str, what: str, quality: Quality, sense: Sense, arrival: int)
     if quality.trend:
         return f"{subject} {_TRENDS[quality.trend]}{news}"
     if _is_switch(sense) and place in ("0", "1"):
-        off = "off" if what == "on" else f"not {what}"
-        return f"{thing} {what if place == '1' else off}{news}"
+        if _QUALITY.match(what):
+            return f"{thing} {'not ' * (place == '0')}{what}{news}"
+        return f"{subject.removesuffix(' on')} {'on' if place == '1' else 'off'}{news}".replace(
+            "  ", " "
+        )
     if _rests(quality) and sense.window:
         return f"{subject} steady at {place}{news}"
     if not sense.window:

@@ -14,7 +14,7 @@ import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints, examples, joint, sums
 from qmodel.systems.events import START, Events
-from qmodel.systems.mechanisms import guesses, price_of
+from qmodel.systems.mechanisms import colourings, guesses, price_of
 from qmodel.systems.score import code_length
 
 _SEARCHED = 1500
@@ -56,12 +56,12 @@ def find_latent(
     # Real events are not quite independent, so anything explains a little of their doubt.
     best, needed = None, math.log2(len(drivers)) + 2 + 0.06 * min(fit.plain, 120)
     # A long cycle fits a window by chance, so the best of each short one is always tried.
-    tried = starts[:3]
+    tried = [*colourings(fit.events, drivers), *starts[:3]]
     for values in (2, 2, 3, 4):
         fresh = (s for s in starts if s.steps.shape[1] == values and all(s is not t for t in tried))
         tried += islice(fresh, 1)
     for saved, steps, value, trusted in sorted(tried, key=lambda start: price_of(start.steps)):
-        if saved < max(-3, starts[0].saved / 4 - 10):
+        if saved < max(-3, max((start.saved for start in starts), default=0) / 4 - 10):
             continue
         same = np.eye(steps.shape[1])
         latent = fit.maximise(same[steps], same[value] * trusted[:, None], 25)
@@ -69,9 +69,15 @@ def find_latent(
             fit.events, known[:size]
         )
         net = latent.saved - further / 2 - max(further - 2, 0) * price * size
-        if net > needed:
-            # More values must do clearly better, since they also soak up what is merely coarse.
-            best, needed = latent, net + 0.08 * latent.saved + 5
+        # An action that often seems to do nothing is the natural suspect.
+        silent = (fit.events.state == np.roll(fit.events.state, 1))[
+            latent.turned_by[fit.events.input]
+        ]
+        net += 5 * (further <= 2 and silent.sum() > len(silent) / 4)
+        # More values must do clearly better, since they also soak up what is merely coarse.
+        larger = best and price_of(steps) > price_of(best.steps.argmax(2))
+        if net > needed + (0.08 * latent.saved + 5 if larger else 0):
+            best, needed = latent, net
     if best is None:
         return None
     same = np.eye(best.steps.shape[1])

@@ -19,6 +19,7 @@ from qmodel.systems.needs import add_needs
 from qmodel.systems.parts import find_parts
 from qmodel.systems.readings import Actions, by_row
 from qmodel.systems.score import excess
+from qmodel.systems.seams import PROGRAM
 from qmodel.systems.states import Visible, find_states
 from qmodel.systems.survey import survey
 from qmodel.systems.tally import qualities, tally
@@ -52,7 +53,7 @@ def _learn_system(
     while True:  # Again without the actions that turn out to do nothing here.
         action, names = by_row(actions, group.actions | unclaimed, len(trace))
         visible = find_states(group.courses, action)
-        whole = with_hidden(visible, names, group.outside)
+        whole = with_hidden(visible, names, group)
         working = {name for variable in whole.hidden for name in variable.actions}
         working |= _effective(changes(whole.state), actions, group.actions, unclaimed, action == 0)
         if unclaimed <= working:
@@ -80,7 +81,7 @@ def _learn_system(
         mend(system, trace, smooth, group.courses, whole.state)
     senses = {course.name: course.sense for course in group.courses}
     # Among many switches, it is they that say where the machine is.
-    add_labels(system, senses, lead.name if lead and len(switches) < 5 else None)
+    add_labels(system, senses, lead.name if lead and len(switches) < PROGRAM else None)
     for part in system.parts:
         add_labels(part, senses)
     return system, whole.state

@@ -17,6 +17,7 @@ _MOST_PAIRED = 5
 
 class Guess(NamedTuple):
     saved: float
+    """In bits; infinite for one that is worth a fit whatever the others save."""
     steps: Ints
     """For each input and value, the next value."""
     value: Ints
@@ -54,11 +55,29 @@ def guesses(events: Events, context: Ints, unsure: Bools, drivers: Sequence[Bool
     return sorted(found, key=lambda guess: -guess.saved)
 
 
+def colourings(events: Events, drivers: Sequence[Bools]) -> Iterator[Guess]:
+    """Toggles that most visible states give away, for actions that only sometimes show.
+
+    The states get two colours, so that the action's moves change the colour and all others keep
+    it. Unlike a count of presses, that stays in step when an action fails.
+    """
+    before, size = np.roll(events.state, 1), int(events.state.max()) + 1
+    moved = (events.state != before) & ~events.first
+    shown = [(moved[done := driver[events.input]].sum(), done.sum(), driver) for driver in drivers]
+    partly = [(moves, driver) for moves, uses, driver in shown if 3 < moves < 0.85 * uses]
+    for _, driver in sorted(partly, key=lambda pair: -pair[0])[: 2 * (size < 100)]:
+        ties, signs = np.zeros((size, size)), np.where(driver[events.input], -1, 1)
+        np.add.at(ties, (before[moved], events.state[moved]), signs[moved])
+        colour = np.linalg.eigh(ties + ties.T)[1][:, -1] > 0
+        steps = np.where(driver[:, None], [1, 0], [0, 1])
+        yield Guess(np.inf, steps, colour[events.state] * 1, np.ones(len(events), bool))
+
+
 def price_of(steps: Ints) -> float:
     """The bits that a mechanism costs beyond a toggle: for more values, and more inputs."""
     effects = steps[START + 1 :]
     turning = (effects != np.arange(steps.shape[1])).any(1)
-    return 2.5 * (steps.shape[1] - 2) + 4 * math.log2(max(np.count_nonzero(turning), 1))
+    return 2.5 * (steps.shape[1] - 2) + 6 * math.log2(max(np.count_nonzero(turning), 1))
 
 
 def _mechanisms(events: Events, drivers: Sequence[Bools]) -> Iterator[Ints]:

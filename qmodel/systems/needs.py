@@ -33,12 +33,7 @@ def add_needs(
         fired = chances[state[chances] == int(transition.target)]
         # Time may bring the change sooner under a condition, or bring this one and not another.
         rivals = [chances] if transition.action else [chances, chances[changed[chances]]]
-        # A noisy cause may be seen only after its effect.
-        needs = (
-            _need(course, np.minimum(fired + lag, len(state) - 1), rivals)
-            for course in outside
-            for lag in {0, course.sense.lag * bool(course.sense.margin)}
-        )
+        needs = (_need(course, fired, rivals) for course in outside)
         if best := max(filter(None, needs), key=lambda need: need[0], default=None):
             transition.when = (best[1],)
 
@@ -47,10 +42,18 @@ def _need(course: Course, fired: Ints, rivals: list[Ints]) -> tuple[float, Condi
     def shares(rows: Ints) -> Ints:
         return np.bincount(course.zone[course.phase[rows]], minlength=len(course.zones))
 
-    firing, others = shares(fired), [shares(rows) / len(rows) for rows in rivals]
+    # A noisy cause may be seen only after its effect, though not every time: that is an effect.
+    later = np.minimum(fired + course.sense.lag * bool(course.sense.margin), len(course.phase) - 1)
+    firing, soon, others = (
+        shares(fired),
+        shares(later),
+        [shares(rows) / len(rows) for rows in rivals],
+    )
     best = None
     for zones, condition in _tests(course):
-        held, usual = firing[zones].sum(), min(other[zones].sum() for other in others)
+        held, usual = firing[zones].sum(), max(min(other[zones].sum() for other in others), 1e-3)
+        if held >= 0.3 * len(fired):
+            held = max(held, soon[zones].sum())
         if held >= 0.85 * len(fired) and usual < 0.8:
             bits = float(held * np.log2(held / len(fired) / usual)) - 2 * (len(fired) - held)
             # A bound on one side is the likelier law, where the evidence cannot tell.

@@ -20,6 +20,8 @@ from qmodel.arrays import (
 
 BRIEF = 0.3
 """A visit is brief if each variable keeps its phase for over 1 / BRIEF times as long."""
+PROGRAM = 5
+"""So many switches in one system are taken to be run by a program."""
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,12 @@ def absorb(
     fleeting = unforced & (rows <= 2.5 * visits) & (rows < 0.03 * rows.sum())
     if np.isfinite(longest):  # A step of a program may be rare or quick, but it leads one way.
         ways = joint(kind, np.roll(kind, -1))
-        usual = np.bincount(ways)[ways] > 0.8 * visits[kind]
+        regular = np.bincount(kind, np.bincount(ways)[ways] > 0.8 * visits[kind]) > 0
         rare &= unforced
-        fleeting &= (np.bincount(kind, usual) == 0) | (rows < 0.01 * rows.sum())
-        fleeting &= len(aspects) > 1
+        fleeting &= (~regular | (rows < 0.01 * rows.sum())) & (len(aspects) > 1)
+        steps = regular & (visits > 0.5 * np.median(visits[~seam])) if not seam.all() else regular
+        if len(aspects) >= PROGRAM and np.count_nonzero(steps | ~(seam | rare | fleeting)) <= 24:
+            seam, rare, fleeting = seam & ~steps, rare & ~steps, fleeting & ~steps
     seam |= rare | fleeting
     longest_first = np.argsort(-stretches.length, kind="stable")
     example = longest_first[examples(labels[longest_first])]
@@ -136,9 +140,13 @@ def absorb(
     chosen = np.where(distances[0] <= distances[1], choices[0], choices[1])
     placed = np.isfinite(np.minimum(*distances))
     if not placed.all():
+        # Cut off by actions, it goes where its like went, or else to the nearest state.
         solid = np.flatnonzero(~seam)
         lost, which = np.unique(labels[loose][~placed], return_inverse=True)
         closeness = rows[solid] / rows.sum() / 5 - distance(lost[:, None], solid[None, :])
+        like = placed & np.isin(labels[loose], lost)
+        went = np.searchsorted(lost, labels[loose][like]), np.searchsorted(solid, chosen[like])
+        np.add.at(closeness, went, 1000)
         chosen[~placed] = solid[closeness.argmax(1)][which]
     labels = labels.copy()
     labels[loose] = chosen

@@ -13,8 +13,8 @@ from qmodel.arrays import Floats, Ints, examples, grouped, joint, table, walk
 from qmodel.systems.events import Events
 from qmodel.systems.score import CONCENTRATION, entropy, refined_length, rising
 
-DEPTH = 3
-"""The events after an edge that tell what kind of state it reached."""
+DEPTH = 12
+"""The events after an edge that tell what kind of state it reached: 3, or more while they recur."""
 SAMPLE = 150_000
 _ROUNDS = 30
 _MOST_SPLITS = 200
@@ -58,7 +58,7 @@ def find_split(events: Events, outcomes: Ints, price: float) -> Split | None:
         idle = 0 if saved > 1.001 * best + 1 else idle + 1
         if saved > best:
             best, best_cost, moves = saved, cost, closed
-        if idle == 3:
+        if idle == 4:
             break
     if moves is None:
         return None
@@ -87,6 +87,8 @@ class _Futures:
         at, lines, cells = [], [], []
         alive, path = np.arange(len(events)), events.state
         for depth in range(1, DEPTH + 1):
+            if depth > 3 and path.max(initial=0) > len(events) / 20:
+                break
             goes_on = ~np.append(events.first, np.ones(DEPTH, bool))[alive + depth]
             alive = alive[goes_on]
             line = joint(path[goes_on], events.input[alive + depth])

@@ -18,7 +18,7 @@ from qmodel.trace.derived import derive, mentioned, sources
 from qmodel.trace.trace import ACTION, Trace
 
 _GAP = 10
-"""The rows within which two alarms about one variable are one fault."""
+"""The rows within which two alarms about one system are one fault."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ def check_log(model: Model, trace: Trace) -> Check:
     for alarm in sorted(alarms, key=lambda alarm: (alarm.row, alarm.rule is not None)):
         open_ = [(s, until) for s, until in open_ if until + _GAP >= alarm.began]
         for place, (surprise, until) in enumerate(open_):
-            if surprise.alarm.variables & alarm.variables:
+            same = alarm.system and alarm.system == surprise.alarm.system
+            if same or surprise.alarm.variables & alarm.variables:
                 surprise.echoes.append(alarm)
                 open_[place] = surprise, max(until, alarm.ended, alarm.mended)
                 break
@@ -101,4 +102,5 @@ def _breaches(trace: Trace, rule: Rule, place: int) -> Iterator[Alarm]:
         row = last + int(np.searchsorted(trace.time[last:end], trace.time[last] + deadline))
         if row < end:
             ended = max(int(rows[stop - 1]), row) + 1
-            yield Alarm("broken rule", began, row, ended, variables, rule=place)
+            mended = int(rows[stop]) if stop < len(rows) else len(trace)
+            yield Alarm("broken rule", began, row, ended, variables, rule=place, mended=mended)

@@ -36,7 +36,7 @@ def report(
     states: Mapping[str, Ints] | None = None,
     pictures: Mapping[str, bytes] = {},
 ) -> str:
-    """The page. `states` has each system's state in each row, and `pictures` PNGs by state id."""
+    """The page. `states` has each system's state in each row, and `pictures` JPEGs by state id."""
     drawn = sketches(model)
     most_states = fair_share([len(each.system.states) for each in drawn], STATES)
     most_transitions = fair_share([len(each.system.transitions) for each in drawn], TRANSITIONS)

@@ -33,7 +33,7 @@ class Details {
     return make("article", {},
       make("h3", {}, this.name(place)),
       make("ul", {}, meaning.map(text => make("li", {}, text))),
-      picture && make("img", { src: `data:image/png;base64,${picture}`, alt: label }),
+      picture && make("img", { src: `data:image/jpeg;base64,${picture}`, alt: label }),
       this.group("Figures", [factList(facts)]),
       this.where(where),
       this.group("Ways out", out),
