@@ -54,8 +54,16 @@ class Outcome:
         return np.concatenate([[0.0], ladder[: useful.sum() + 1]])
 
     @cached_property
+    def _order(self) -> Ints:
+        return np.argsort(self.waits)
+
+    @cached_property
     def ordered_waits(self) -> Floats:
-        return np.sort(self.waits)
+        return self.waits[self._order]
+
+    def waits_of(self, rows: Bools) -> Floats:
+        """These rows' waits, the shortest first."""
+        return self.ordered_waits.compress(rows.take(self._order))
 
     @cached_property
     def rungs(self) -> Ints:

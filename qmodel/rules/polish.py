@@ -60,7 +60,7 @@ def prune(draft: Draft) -> Draft:
 def fit_deadline(draft: Draft) -> Draft:
     """With the best deadline, midway between two waits that occur."""
     outcome, step = draft.outcome, draft.outcome.trace.step
-    own = np.sort(outcome.waits[draft.rows & draft.question.rows])
+    own = outcome.waits_of(draft.rows & draft.question.rows)
     deadlines, gaps = outcome.deadlines(outcome.ladder[-1])
     # Among equals, take a gap between frames over one that is only the clock's jitter.
     deadlines, clear = (
@@ -75,7 +75,7 @@ def _patient(draft: Draft) -> Draft:
     """With up to twice the deadline, if the rule's failures are mostly just late."""
     outcome = draft.outcome
     deadlines, _ = outcome.deadlines(2 * draft.deadline + 1.1 * outcome.trace.step)
-    own = np.sort(outcome.waits[draft.rows])
+    own = outcome.waits_of(draft.rows)
     hits = np.searchsorted(own, np.append(deadlines, draft.deadline))
     if not draft.deadline or hits.max() - hits[-1] <= max(
         0.03 * len(own), (len(own) - hits[-1]) / 2
