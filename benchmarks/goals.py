@@ -12,9 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import QMODEL, run_capped, table
-
 import qmodel
+from benchmarks.measure import QMODEL, run_capped, table
 from qmodel.agent.actor import Actor
 from qmodel.agent.goal import met, parse_goal
 from qmodel.worlds.catalogue import find_scenario

@@ -5,6 +5,7 @@ import itertools
 import re
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import networkx as nx
@@ -15,7 +16,6 @@ from matplotlib.image import imread
 
 from benchmarks.drawing import random_model
 from qmodel.regions.naming import cover, point
-from qmodel.systems.storage import save_model
 from qmodel.trace.trace import Trace
 from qmodel.views import words
 from qmodel.views.graph import FAINT, draw, to_dot
@@ -70,18 +70,17 @@ def test_several_machines_keep_their_labels_and_do_not_overlap():
 
 
 def test_drawing_needs_nothing_on_the_path_and_prints_nothing(tmp_path):
-    save_model(example()[0], tmp_path / "model.json")
     code = """if True:
         import sys
-        from qmodel.systems.storage import load_model
+        from tests.example_model import example
         from qmodel.views import graph, mermaid, report, text
-        model = load_model(".")
+        model = example()[0]
         report.report(model)
         assert not {"matplotlib", "scipy", "networkx", "duckdb"} & set(sys.modules)
         for format in ("png", "pdf"):
             open(f"model.{format}", "wb").write(graph.draw(model, format))
     """
-    alone = {"PATH": "", "HOME": str(tmp_path)}
+    alone = {"PATH": "", "HOME": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[1])}
     done = subprocess.run(
         [sys.executable, "-c", code], env=alone, cwd=tmp_path, capture_output=True
     )

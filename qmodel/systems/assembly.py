@@ -42,8 +42,9 @@ def assemble(
     for system in machines:
         system.context = _context(trace, system.variables)
     used = {name for system in machines for name in system.variables} | trace.controls
+    cut = {n: sense.space for n, sense in senses.items() if sense.space != rules.spaces[n]}
     model = Model(
-        spaces=rules.spaces | {name: sense.space for name, sense in senses.items()},
+        spaces=rules.spaces | cut,
         rules=rules.rules,
         derived=rules.derived,
         systems=machines,

@@ -64,6 +64,12 @@ class Course:
         moves = self.typical[self.trend != 0].max(initial=0) > 8 * self.sense.lag
         return self.measured and not rests and not moves
 
+    @property
+    def lag(self) -> Ints:
+        """For each phase, the rows that it may take to see its end. A clean rest's shows at once."""
+        rests = np.array([isinstance(z, Interval) and z.dwell for z in self.zones])[self.zone]
+        return np.where(rests & (not self.sense.margin), 0, self.sense.lag)
+
     @cached_property
     def scale(self) -> Floats:
         """For each phase, the rows beside which a part of it is judged to be brief."""

@@ -149,7 +149,11 @@ def _causes(
         return np.asarray(sums[stops] - sums[starts])
 
     kinds = sorted(filter(len, grouped(course.phase[events], events)), key=len, reverse=True)
-    for at in [*kinds[:_KINDS], *([events] if len(events) < 200 else [])]:
+    for at in [
+        *kinds[:_KINDS],
+        *_set_offs(course, events),
+        *([events] if len(events) < 200 else []),
+    ]:
         happened, total = np.zeros(rows, bool), len(at)
         happened[at] = True
         inside = within(happened)
@@ -183,6 +187,15 @@ def _causes(
     needed = 4 if worked and len(events) < 80 else price[firsts] - np.log2(sizes) + 1 + 6 * lesson
     for source in np.flatnonzero(pooled > needed):
         yield sources[source], float(pooled[source])
+
+
+def _set_offs(course: Course, events: Ints) -> Iterator[Ints]:
+    """Where it begins to rise, and to fall, if that happens in several zones."""
+    now, before = (course.trend[course.phase[events - back]] for back in (0, 1))
+    for trend in (1, -1):
+        at = events[(now == trend) & (before != trend)]
+        if len(np.unique(course.phase[at])) > 1:
+            yield at
 
 
 def _inputs(course: Course, actions: Actions) -> Iterator[tuple[str, float]]:

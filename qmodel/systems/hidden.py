@@ -73,6 +73,8 @@ def _find_hidden(
     mode = visible.mode[examples(visible.state)][events.state]
     outcome = np.where(events.input > START, events.state, mode)
     split = find_split(events, outcome, _STATE_BITS + 3 * price * min(len(events), SAMPLE))
+    if split and price and not _settles(events, split.state, outcome):
+        split = None
     # Where history has already split a large machine, a toggle would add little, and slowly.
     large = split and events.state.max() >= MOST_MODES
     found, saved = ({}, 0.0) if large else _turned(sample, inputs, group.outside, price)
@@ -92,6 +94,16 @@ def _find_hidden(
     rows = visible.stretches.start[-1] + visible.stretches.length[-1]
     lengths = np.diff(events.row, append=rows)
     return {hidden: np.repeat(value.astype(np.int16), lengths) for hidden, value in found.items()}
+
+
+def _settles(events: Events, state: Ints, outcome: Ints) -> bool:
+    """Whether a split ends most of the doubt about what follows the states that it splits."""
+    splits = np.bincount(events.state[examples(state)])[events.state] > 1
+    after = np.roll(splits, 1) & ~events.first
+    context, detail, outcome = events.context[after], events.before(state)[after], outcome[after]
+    return (
+        refined_length(context, detail, outcome) < refined_length(context, 0 * context, outcome) / 2
+    )
 
 
 def _turned(

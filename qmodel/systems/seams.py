@@ -61,8 +61,8 @@ class Aspect(NamedTuple):
     """In each stretch."""
     scale: Floats | None = None
     """For each value, the fewest rows that a run of it counts as."""
-    lag: int = 0
-    """For a quantity: the rows that it takes to be seen to follow the discrete aspects."""
+    lag: Ints | None = None
+    """For a quantity: the rows that it may take to see the end of each value."""
 
 
 def absorb(
@@ -76,27 +76,22 @@ def absorb(
     forced = stretches.first | (stretches.action > 0)
     if forced.all():
         return labels, forced
-    span, changed, oldest = (
-        np.full(len(labels), np.inf),
-        stretches.first.copy(),
-        np.arange(len(labels)),
-    )
+    span, changed = np.full(len(labels), np.inf), stretches.first.copy()
+    for values, _, lag in aspects:
+        changed |= changes(values) & (lag is None)
+    change, stale = latest(changed), np.zeros(len(labels))
     for values, scale, lag in aspects:
         starts, sizes, rows = stretches.runs(values)
         whole = rows if scale is None else np.maximum(rows, scale[values[starts]])
         span = np.minimum(span, np.repeat(whole, sizes))
-        if lag:
-            oldest = np.minimum(oldest, np.repeat(starts - stretches.first[starts], sizes))
-        else:
-            changed[starts] = True
+        if lag is not None:  # A phase from before the last discrete change may be over, unseen.
+            old = np.repeat(starts - stretches.first[starts], sizes) < change
+            stale = np.maximum(stale, lag[values] * old)
     starts, sizes, lengths = stretches.runs(labels)
     kind, span = labels[starts], np.maximum.reduceat(span, starts)
     passing = ~np.append(forced[starts[1:]], False) & (lengths <= longest)
-    # A phase from before the last discrete change may be one that is over, and not yet seen to be.
-    change = latest(changed)[starts]
-    age = stretches.start[starts] + lengths - stretches.start[change]
-    lagging = age <= 1.3 * max((aspect.lag for aspect in aspects), default=0)
-    lagging &= oldest[starts + sizes - 1] < change
+    age = stretches.start[starts] + lengths - stretches.start[change[starts]]
+    lagging = age <= 1.3 * stale[starts + sizes - 1]
     rows, visits = np.bincount(kind, lengths), np.bincount(kind)
     seam = np.bincount(kind, lengths * (lagging | passing & (lengths < BRIEF * span))) > rows / 2
     rare = (rows < 0.005 * rows.sum()) & (visits < 0.015 * len(kind))
@@ -127,7 +122,7 @@ def absorb(
         apart = np.zeros(np.broadcast(one, other).shape)
         for values, _, lag in aspects:
             gap = np.abs(values[example[one]] - values[example[other]])
-            apart += (gap > 0) * (1 + gap / 4 if lag else 100)
+            apart += (gap > 0) * (100 if lag is None else 1 + gap / 4)
         return np.where(family[one] == family[other], apart, np.inf)
 
     # A neighbour counts if no action lies between. In a tie, a state begins at its first sign.

@@ -70,7 +70,7 @@ def _split(stretches: Stretches, mode: Ints, measured: Sequence[Course]) -> tupl
 
 
 def aspects_of(stretches: Stretches, mode: Ints, measured: Sequence[Course]) -> list[Aspect]:
-    phases = (Aspect(c.phase[stretches.start], c.scale, c.sense.lag) for c in measured)
+    phases = (Aspect(c.phase[stretches.start], c.scale, c.lag) for c in measured)
     return [Aspect(mode), *phases]
 
 
@@ -122,7 +122,8 @@ def _switches(sample: Stretches, discrete: list[Course]) -> list[Course]:
 
 def _quantities(sample: Stretches, mode: Ints, measured: list[Course]) -> list[Course]:
     """Add quantities, the best first, while they shorten the description of a row."""
-    phases = [course.phase[sample.start] for course in measured]
+    # What is worth knowing of a quantity is which way it moves, or else where it stands.
+    phases = [np.where(c.trend, c.trend + 1, c.zone + 3)[c.phase[sample.start]] for c in measured]
 
     def cost(chosen: list[Course]) -> float:
         state = _split(sample, mode, chosen)[0]

@@ -92,6 +92,8 @@ def condition_text(condition: Condition) -> str:
     if not isinstance(region, Interval):
         return f"{name} is {region_text(region)}" if name != ACTION else f"do {region_text(region)}"
     low, high = _ends(region)
+    if low == high == "1" and (event := re.fullmatch(r"became\((.+), (.+)\)", name)):
+        return f"{event[1]} becomes {event[2]}"
     if _is_band(region):
         return f"{name} is {region.name}"
     if region.low == region.high:
@@ -117,7 +119,9 @@ def deadline_text(deadline: float, time_unit: str = "s") -> str:
 def claim_text(rule: Rule, time_unit: str = "s") -> str:
     """What a rule says, without its figures."""
     then = f"{condition_text(rule.outcome)} {deadline_text(rule.deadline, time_unit)}"
-    return f"{conditions_text(rule.conditions) or 'in any row'}, then {then}"
+    return (
+        f"{conditions_text(rule.conditions)}, then {then}" if rule.conditions else f"always {then}"
+    )
 
 
 def rule_text(rule: Rule, time_unit: str = "s") -> str:
@@ -209,7 +213,7 @@ def _bound(value: float, width: float) -> str:
 
     Four digits of the number itself would lose a variable that has a large offset.
     """
-    value = float(f"{value:.14g}") + 0.0
+    value = float(f"{value:.12g}") + 0.0
     if value != float(f"{value:.7g}") and (scale := min(abs(value - round(value)), width)):
         value = round(value, 3 - math.floor(math.log10(scale)))
     return f"{value:.14g}"
