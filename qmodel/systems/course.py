@@ -66,7 +66,7 @@ class Course:
 
     @property
     def lag(self) -> Ints:
-        """For each phase, the rows that it may take to see its end. A clean rest's shows at once."""
+        """For each phase, the rows that it may take to see its end: none, for a clean rest."""
         rests = np.array([isinstance(z, Interval) and z.dwell for z in self.zones])[self.zone]
         return np.where(rests & (not self.sense.margin), 0, self.sense.lag)
 

@@ -1,7 +1,7 @@
 """The first look at a trace: how to perceive each variable, and which ones belong together."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +15,14 @@ from qmodel.systems.calibration import calibrate, is_discrete
 from qmodel.systems.course import Course, follow
 from qmodel.systems.focus import Focus, Link
 from qmodel.systems.grouping import Group, find_groups
+from qmodel.systems.names import is_anothers
 from qmodel.systems.readings import Actions, actions_of, setting
 from qmodel.trace.derived import mentioned
 from qmodel.trace.trace import Trace
 
 MOST_REGIONS = 5000
 """A column with more categories than this holds names or remarks, and makes no states."""
+_SHORT_LESSON = 15
 
 
 class Survey(NamedTuple):
@@ -50,10 +52,8 @@ def survey(trace: Trace, rules: RuleSet) -> Survey:
     ]
     if not courses:
         return Survey(senses, actions, [], [])
-    focus, names = (
-        Focus(courses, actions, sum(map(len, trace.actions.values()))),
-        {course.name for course in courses},
-    )
+    taught = sum(map(len, trace.actions.values()))
+    focus, names = Focus(courses, actions, taught), {course.name for course in courses}
     settings = {setting(n, r.name): n for n in controls.keys() & names for r in controls[n].space}
 
     def causes(effects: Sequence[Course], barred: Collection[Course]) -> list[Link]:
@@ -67,10 +67,24 @@ def survey(trace: Trace, rules: RuleSet) -> Survey:
         ]
         if not barred:
             links += [Link(a, settings[a], True, 0) for a in actions if a in settings]
+            links += _lesson_links(trace, courses) if 0 < taught <= _SHORT_LESSON else []
         return links
 
     groups = find_groups(courses, causes, _rule_links(rules, names))
     return Survey(senses, actions, courses, groups)
+
+
+def _lesson_links(trace: Trace, courses: Sequence[Course]) -> list[Link]:
+    """A few actions prove nothing. As in LearnQModel, what was still until then is their doing."""
+    own = [at[0] for action, at in trace.actions.items() if len(at) and not is_anothers(action)]
+    stirred = [
+        course.name
+        for course in courses
+        if 1 < len(starts := course.runs[0]) <= 4 * _SHORT_LESSON
+        and starts[1] >= min(own, default=len(trace))
+        and not course.periodic
+    ]
+    return [Link(one, other, False, 2) for one, other in combinations(stirred[:12], 2)]
 
 
 def _rule_links(rules: RuleSet, names: Collection[str]) -> Iterator[Link]:
