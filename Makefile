@@ -2,7 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-BLENDER_PACKAGES := libx11-6 libxrender1 libxfixes3 libxi6 libxkbcommon0 libsm6 libgl1 fonts-dejavu-core
+BLENDER_PACKAGES := libx11-6 libxrender1 libxfixes3 libxi6 libxkbcommon0 libsm6 libgl1
+DRAWING_PACKAGES := libglib2.0-0 libx11-6 libxext6 libxrender1 libexpat1 fonts-dejavu-core
 RENDER_PACKAGES := libegl1 libegl-mesa0 libgl1-mesa-dri
 GAME_PACKAGES := $(shell cat openarena_patch/packages.txt)
 
@@ -51,11 +52,11 @@ window: blender
 	tests/window/run.sh
 
 openarena: .venv/base
-	$(call need,$(GAME_PACKAGES))
+	$(call need,$(GAME_PACKAGES) $(DRAWING_PACKAGES))
 	$(BIN)/python -m qmodel.worlds.openarena_build
 
 blender: .venv/base
-	$(call need,$(BLENDER_PACKAGES))
+	$(call need,$(sort $(BLENDER_PACKAGES) $(DRAWING_PACKAGES)))
 
 browser:
 	$(call need,chromium xvfb xdotool $(RENDER_PACKAGES))

@@ -72,7 +72,7 @@ def compare(folder: Path, machine: Machine, steps: int) -> list[str]:
     run, states, lost, needed = learned(folder, machine, steps, EPISODE)
     cells = [states, f"{lost:.4f}", f"{unbroken:.4f}", f"{run.seconds:.1f}", f"{run.megabytes:.0f}"]
     files = [folder / "taught.csv", folder / "fresh.csv"]
-    peers = [run_capped([PEER_PYTHON, "-c", PEER, *files, eps], 300) for eps in ("0.05", "auto")]
+    peers = [run_capped([PEER_PYTHON, "-c", PEER, *files, eps], 180) for eps in ("0.05", "auto")]
     results = [(*json.loads(peer.output), peer.megabytes) for peer in peers if not peer.failure]
     if not results:
         return [*cells, peers[0].failure, *[""] * 5]
@@ -92,6 +92,7 @@ def main(*paths: str) -> None:
                 if steps == 100_000 or len(machine.outputs) >= 50:
                     cells = compare(Path(folder), machine, steps)
                     rows.append([name, len(machine.outputs), f"{steps:,}", *cells])
+                    print(*rows[-1], sep=" | ", file=sys.stderr, flush=True)
     ours = ["qmodel: states", "bits lost", "in one unbroken walk", "s", "MB"]
     theirs = ["Alergia: states", "bits lost", "s", "MB", "loss ratio", "speed ratio"]
     print(table(["machine", "states", "steps", *ours, *theirs], rows))

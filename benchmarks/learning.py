@@ -77,9 +77,11 @@ def workshops(first: int) -> str:
         broken, _ = worlds.workshop(kind, 1, broken_at=10_000)
         surprises = qmodel.check(model, broken).surprises
         late = [s.alarm.row for s in surprises if s.alarm.row >= 10_000]
-        # From the first time that the dead pump is on, against the rows that it takes to fill.
-        began = 10_000 + np.argmax(broken["pump"][10_000:] & (broken["level"][10_000:] < 70))
-        delay = f"{(late[0] - began) * worlds.workshop_constants(kind)[2]:.2f}" if late else "never"
+        # From when the dead pump is first left on for a whole filling, with room in the tank.
+        filling = round(1 / worlds.workshop_constants(kind)[2])
+        on = np.convolve(broken["pump"][10_000:], np.ones(filling), "valid") == filling
+        began = 10_000 + np.argmax(on & (broken["level"][10_000:][: len(on)] < 70))
+        delay = f"{max(late[0] - began, 0) / filling:.2f}" if late else "never"
         plain = len(qmodel.learn(taught, plain=True).systems[0].states)
         rows.append([kind, found, plain, marked, len(late), delay])
     header = ["workshop", "systems (states)", "--plain states", "healthy rows marked, of 20,000"]

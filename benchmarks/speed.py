@@ -17,6 +17,7 @@ import numpy as np
 import qmodel
 from benchmarks import generated_worlds as worlds
 from benchmarks.measure import QMODEL, run_capped, table
+from qmodel.api import METHODS
 from qmodel.files import write_table
 
 KIND = 200
@@ -41,8 +42,8 @@ def wide(machines, rows=10_000):
     return {"action": done.astype(str), **log}
 
 
-def command(*arguments, gigabytes=4):
-    run = run_capped([QMODEL, *arguments], 900, gigabytes)
+def command(*arguments, seconds=60):
+    run = run_capped([QMODEL, *arguments], seconds)
     return run.failure if run.failure not in ("", "exit status 1") and not run.output else run
 
 
@@ -71,15 +72,16 @@ def commands(folder: Path, large: bool) -> str:
     rows, path = [], folder / "log.csv"
     for name, make in logs.items():
         write_table(path, log := make())
-        runs = [command("rules", path, "--method", method) for method in qmodel.api.METHODS]
+        runs = [command("rules", path, "--method", method) for method in METHODS]
         runs += [command("learn", path, "-o", folder), command("check", folder, path)]
         learning = timed(lambda log=log: qmodel.learn(log))
         checking = timed(lambda log=log: qmodel.check(folder, log))
         systems = len(qmodel.load(folder).systems)
         rows.append([name, *map(cell, runs), f"{learning:.1f} s", f"{checking:.1f} s", systems])
+        print(*rows[-1], sep=" | ", file=sys.stderr, flush=True)
     if large:
         write_table(path, noisy(10_000_000, 10))
-        learning = cell(command("learn", path, "-o", folder))
+        learning = cell(command("learn", path, "-o", folder, seconds=900))
         rows.append(["10,000,000 × 10, noisy", "", "", "", learning, "", "", "", ""])
     header = ["log", "rules", "cluster", "landmark", "learn", "check"]
     return table([*header, "learn()", "check()", "systems"], rows)

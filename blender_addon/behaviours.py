@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from mathutils import Euler, Matrix, Vector
 
+from qmodel.errors import QModelError, suggest
+
 from .actions import Action
 from .physics import Pose
 from .things import Group, Prop, listed
@@ -44,6 +46,9 @@ class Behaviour:
     def _test(self, setting: str, text: str) -> Callable[[], bool]:
         match = _TEST.fullmatch(text)
         sensor = match and self.stage.sensors.get(match[2])
+        if match and not sensor:
+            unknown = self.prop.fault(setting, f"has {match[2]!r}, which is no variable")
+            raise QModelError(f"{unknown} {suggest(match[2], self.stage.sensors)}")
         if not (match and sensor) or isinstance(sensor.read(), str):
             raise self.prop.fault(setting, f"has {text!r}: test a number, as in level or level < 5")
         wanted, compare, limit = not match[1], _SIGNS[match[3]], float(match[4] or 0)

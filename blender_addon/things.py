@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from qmodel.errors import QModelError
+from qmodel.errors import QModelError, suggest
 from qmodel.perception.space import Value
 
 from .physics import Body
@@ -15,6 +15,12 @@ from .shapes import Shape
 
 PREFIX = "qmodel_"
 """A custom property that begins so is a setting. Any other number or text is a variable."""
+SETTINGS = re.findall(
+    r"\w+",
+    """unobservable measures group inside floor counts place push lift speed sets_down does every
+    toggles positions sets sets_when to lasts changes changes_when towards rate takes open_when
+    emits emits_when spread turn turns_when shows""",
+)
 
 T = TypeVar("T")
 
@@ -35,6 +41,12 @@ class Thing:
             if isinstance(value, int | float | str) and not key.startswith((PREFIX, "_"))
         }
         """The key of each custom property that is a variable."""
+        for setting in (
+            key.removeprefix(PREFIX) for key, _ in item.items() if key.startswith(PREFIX)
+        ):
+            if setting not in SETTINGS:
+                cure = suggest(PREFIX + setting, (PREFIX + known for known in SETTINGS))
+                raise QModelError(f"{self.fault(setting, 'is no setting')} {cure}")
         self._initial = {key: item[key] for key in self.properties.values()}
         hidden = item.get(PREFIX + "unobservable", False)
         self.observable = isinstance(hidden, str) or not hidden

@@ -149,7 +149,7 @@ def run(
     if any(number is not None and not number > 0 for number in (steps, patience)) or seed < 0:
         raise QModelError("--steps and --patience must be above 0, and --seed not below it.")
     scenario = find_scenario(world, noise, clumsy, Path(keys) if keys else None)
-    folder = Path(out or resume or Path("out") / scenario.name)
+    folder = Path(out or resume or Path("out") / (scenario.name + "-goal" * (goal is not None)))
     lesson = teacher or (None if explore or goal is not None else scenario.teacher)
     script = Script.read(Path(lesson)) if lesson else None
     protect(lesson, *(folder / name for name in OUTPUTS))
@@ -165,8 +165,9 @@ def run(
             live.close()
         trace = read(session.path)
         learned = _learn(trace, method, parameters, plain)
-        save_model(learned.model, folder / MODEL_FILE)
-        _write_folder(folder, learned, trace, session.pictures(learned, trace) if pictures else {})
+        _write_folder(folder, learned, trace, {})
+        if pictures:  # Rendering is slow, and may be interrupted.
+            _write_folder(folder, learned, trace, session.pictures(learned, trace))
     return Run(folder, learned.model, len(trace), None, session.interrupted, session.notes)
 
 

@@ -125,7 +125,7 @@ def test_parts_recombine_to_the_whole(tank):
     [system] = tank.systems
     inflow, outflow = system.parts
     assert (inflow.actions, outflow.actions) == (["switch pump"], ["press button"])
-    assert inflow.name.startswith("inflow") and outflow.name.startswith("outflow")
+    assert inflow.name.startswith("raising") and outflow.name.startswith("lowering")
     combined = recombine(system.parts)
     free = [s for s in system.states if not s.values["tank.level"].region.dwell and s.rows]
     fastest = max(abs(state.values["tank.level"].rate) for state in free)

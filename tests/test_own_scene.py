@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from qmodel.errors import QModelError
 from qmodel.worlds.blender import BlenderWorld
 from qmodel.worlds.launch import save_blend
 
@@ -83,3 +84,19 @@ def test_a_picture_shows_the_present_frame_and_changes_nothing(folder):
     on_floor, on_table = pictures
     assert on_floor.shape == (270, 360, 3) and (abs(on_floor - on_table) > 30).mean() > 0.005
     assert files(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("typo", "cure"),
+    [("qmodel_toward=9", "qmodel_towards"), ("qmodel_changes_when='swich.on'", "switch.on")],
+)
+def test_a_mistyped_setting_is_named(tmp_path, typo, cure):
+    (tmp_path / "scene.py").write_text(
+        "from scenarios.parts import kit\n"
+        "def build():\n"
+        "    kit.physics(fps=10, substeps=1)\n"
+        "    kit.box('switch', (0, 0, 0), (1, 1, 1), on=False, qmodel_toggles='on')\n"
+        f"    kit.box('pot', (3, 0, 0), (1, 1, 1), heat=0.0, qmodel_changes='heat', {typo})\n"
+    )
+    with pytest.raises(QModelError, match=f"Did you mean '{cure}'"):
+        BlenderWorld(tmp_path / "scene.py")

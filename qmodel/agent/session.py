@@ -61,7 +61,7 @@ class Session:
             lessons.append(experiments(world, self.trace, seed, steps))
         # The explorer keeps a model of its own, and its own budget.
         watching = not explore or patience is not None
-        self._follow(islice(chain(*lessons), None if explore else steps), patience, watching)
+        self._follow(islice(chain(*lessons), None if explore else steps), patience, watching, steps)
         if not len(self):
             raise KeyboardInterrupt
 
@@ -73,7 +73,7 @@ class Session:
 
         actor = Actor(self.world, model, goal, steps)
         opening = teach(self.world, script or Script.parse("wait 0"), seed)
-        self._follow(actor.pursue(opening), None, False)
+        self._follow(actor.pursue(opening), None, False, steps)
         return actor.reached, (*self.notes, *actor.notes)
 
     def pictures(self, learned: Learned, trace: Trace) -> dict[str, bytes]:
@@ -107,10 +107,12 @@ class Session:
         assert self._recorder is not None
         return self._recorder
 
-    def _follow(self, snapshots: Iterable[Snapshot], patience: float | None, learn: bool) -> None:
+    def _follow(
+        self, snapshots: Iterable[Snapshot], patience: float | None, learn: bool, rows: int | None
+    ) -> None:
         """Record until the snapshots end, or nothing has been added for `patience` seconds."""
         provisional, tick, last = self.provisional, 0.0, 0.0
-        bar = tqdm(desc="Watching", unit=" rows", leave=False, disable=not sys.stderr.isatty())
+        bar = tqdm(None, "Watching", rows, False, unit=" rows", disable=not sys.stderr.isatty())
         try:
             for row, snapshot in enumerate(snapshots):
                 values, actions, first = snapshot.values, snapshot.actions, snapshot.time == 0
@@ -122,7 +124,7 @@ class Session:
                     self.notes += (f"Stopped, as nothing was new for {patience:g} s.",)
                     return
                 if not bar.disable and row % 16 == 0:
-                    size = "{} states, {} transitions".format(*provisional.size)
+                    size = "states: {}, transitions: {}".format(*provisional.size)
                     bar.set_postfix_str(size if learn else "", refresh=False)
                     bar.update(row - bar.n)
         except KeyboardInterrupt:

@@ -66,7 +66,14 @@ def find_groups(
         return sorted(changing, key=lambda g: all(c.measured for c in g.courses))[:_MOST_LONE]
     linked = [group for group in groups if len(group.courses) > 1 or group.actions or group.outside]
     ours = [g for g in linked if not g.actions or not all(map(is_anothers, g.actions))]
-    return ours or linked
+    return [group for group in ours if not _only_keeps_time(group)] or ours or linked
+
+
+def _only_keeps_time(group: Group) -> bool:
+    """Clocks, or lights that blink in step. A program on timers has more than two modes."""
+    switches = [course.phase[:20_000] for course in group.courses if not course.measured]
+    periodic = all(course.periodic for course in group.courses)
+    return periodic and not group.actions and (not switches or joint(*switches).max() < 2)
 
 
 class _Merger:

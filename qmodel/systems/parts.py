@@ -116,10 +116,10 @@ def _part(system: System, factor: str, variable: str, rates: Mapping[Setting, fl
         for (source, target, action), count in counts.items()
         if source != target or (action and action in moving)
     ]
-    way = "inflow" if max(rates.values(), key=abs) > 0 else "outflow"
+    way = "raising" if max(rates.values(), key=abs) > 0 else "lowering"
     hidden = [one for one in system.hidden if one.name == factor]
     return System(
-        name=f"{way} of {variable}, {'' if hidden else 'set by '}{factor}",
+        name=f"{way} {variable}, {'' if hidden else 'set by '}{factor}",
         variables=[] if hidden else [factor],
         states=states,
         transitions=weighed(transitions),

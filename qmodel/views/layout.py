@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from qmodel.errors import QModelError
 from qmodel.views.fonts import fonts
 
 GAP = 28
@@ -18,7 +19,13 @@ _SIZE = re.compile(r'\bbb="0,0,([^,]+),([^"]+)"')
 
 
 def render(source: str, format: str, program: str = "dot") -> bytes:
-    import pygraphviz  # Loads Graphviz itself, which writing DOT does not need.
+    try:
+        import pygraphviz  # Loads Graphviz itself, which writing DOT does not need.
+    except ImportError as error:
+        raise QModelError(
+            f"Cannot draw: {error}.\n"
+            "On Debian, run: apt-get install libglib2.0-0 libx11-6 libxext6 libxrender1 libexpat1"
+        ) from None
 
     graph = pygraphviz.AGraph(string=source)
     if format == "png":

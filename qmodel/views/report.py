@@ -87,7 +87,7 @@ def _space(model: Model, name: str) -> Space:
 
 def _rule(rule: Rule, time_unit: str) -> list[tuple[str, float | str]]:
     """A row of the table: each cell's text, and what it is sorted by."""
-    conditions = words.one_line(words.conditions_text(rule.conditions))
+    conditions = words.one_line(words.conditions_text(rule.conditions) or "always")
     outcome = words.one_line(words.condition_text(rule.outcome))
     return [
         (conditions, conditions),

@@ -179,6 +179,8 @@ def region_rows(rules: RuleSet) -> list[tuple[str, str]]:
     rows = []
     for name in dict.fromkeys([*rules.spaces, *rules.derived]):
         regions = [region_text(region) for region in rules.spaces.get(name, ())]
+        if regions == ["(-inf, 0)", "0", "(0, 1)", "1", "(1, inf)"]:  # Most likely a switch.
+            regions = ["0", "1", "other"]
         definition = f"= {rules.derived[name]}:  " if rules.derived.get(name, name) != name else ""
         rows.append((name, (definition + listed(regions, 40, " | ")).removesuffix(":  ")))
     return rows
