@@ -165,7 +165,7 @@ def _skip_pauses(phase: Ints, first: Bools, moving: Bools, resting: Bools, lag: 
 
 def _debounce(phase: Ints, first: Bools, acted: Bools, sense: Sense | None) -> Ints:
     """The phases without the brief trips, there and back, to one that usually lasts longer."""
-    if acted.mean() > 0.5 and not sense:
+    if acted.mean() > 0.9 and not sense:
         return phase  # Where nearly every row has an action, one row is a whole visit.
     starts, lengths = runs(changes(phase) | first)
     kind = phase[starts]

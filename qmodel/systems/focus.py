@@ -17,7 +17,7 @@ import numpy as np
 from qmodel.arrays import Bools, Floats, Ints, changes, grouped, joint, runs
 from qmodel.systems.course import Course
 from qmodel.systems.names import objects_of
-from qmodel.systems.readings import Actions, by_row, decode
+from qmodel.systems.readings import Actions, decode
 from qmodel.systems.score import refined_length
 
 _EVENTS = 1500
@@ -199,17 +199,15 @@ def _set_offs(course: Course, events: Ints) -> Iterator[Ints]:
 
 
 def _inputs(course: Course, actions: Actions) -> Iterator[tuple[str, float]]:
-    """Where most rows have an action, the question is whether it matters which."""
+    """An action too common to stand out in time is a cause if it tells the next phase."""
     rows = min(len(course.phase), 20_000)
-    early = {name: at[at < rows] for name, at in actions.items()}
-    if sum(map(len, early.values())) < rows / 2 or rows < 10:
-        return
-    done, _ = by_row(early, early, rows)
-    before, done, after = course.phase[: rows - 1], done[1:], course.phase[1:rows]
-    saved = refined_length(before, 0 * done, after) - refined_length(before, done, after)
-    if saved > 20 + rows / 200:
-        for action in actions:
-            yield action, saved / len(actions)
+    before, after = course.phase[: rows - 1], course.phase[1:rows]
+    common = {name: at for name, at in actions.items() if len(at) > len(course.phase) / 25}
+    plain = refined_length(before, 0 * before, after) if common else 0
+    for name, at in common.items():
+        saved = plain - refined_length(before, np.isin(np.arange(1, rows), at[:rows]) * 1, after)
+        if saved > 20 + rows / 400:
+            yield name, saved
 
 
 def _neighbours(courses: Sequence[Course]) -> list[list[Course]]:
