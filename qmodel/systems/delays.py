@@ -23,7 +23,7 @@ class Delayed(NamedTuple):
 
 def credit_delays(stretches: Stretches, state: Ints, lag: int) -> Delayed:
     """Find the waits between an action that shows nothing and the change that it brings on."""
-    eventful = stretches.first | (stretches.action > 0) | changes(state)
+    eventful = stretches.forced | changes(state)
     at, event = np.flatnonzero(eventful), np.cumsum(eventful) - 1
     states, actions = state[at], stretches.action[at]
     wait = np.add.reduceat(stretches.length, at)

@@ -39,7 +39,7 @@ class Events:
 
 def find_events(stretches: Stretches, state: Ints) -> Events:
     """The starts, actions and changes, and the times when a change that was due did not come."""
-    at = np.flatnonzero(stretches.first | (stretches.action > 0) | changes(state))
+    at = np.flatnonzero(stretches.forced | changes(state))
     row, state, action = stretches.start[at], state[at], stretches.action[at]
     kind = np.where(stretches.first[at], START, np.where(action > 0, START + action, TIME))
     wait = np.diff(row, append=stretches.start[-1] + stretches.length[-1])

@@ -8,13 +8,12 @@ expectation-maximisation from the mechanisms that fit best.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints, examples, joint, sums
 from qmodel.systems.events import START, Events
-from qmodel.systems.mechanisms import colourings, guesses, price_of
+from qmodel.systems.mechanisms import Guess, colourings, guesses, price_of
 from qmodel.systems.score import code_length
 
 _SEARCHED = 1500
@@ -50,34 +49,7 @@ def find_latent(
     whole = _Fit(events, joint(events.context, known), len(drivers[0]))
     size = min(int(np.searchsorted(np.cumsum(whole.unsure), _SEARCHED)), 4 * _SEARCHED)
     fit = _Fit(events.head(size), joint(whole.context[:size]), whole.inputs)
-    if fit.plain < 10:
-        return None
-    starts = guesses(fit.events, fit.context, fit.unsure, drivers)
-    # Real events are not quite independent, so anything explains a little of their doubt.
-    best, needed = None, math.log2(len(drivers)) + 2 + 0.06 * min(fit.plain, 120)
-    # A long cycle fits a window by chance, so the best of each short one is always tried.
-    tried = [*colourings(fit.events, drivers), *starts[:3]]
-    for values in (2, 2, 3, 4):
-        fresh = (s for s in starts if s.steps.shape[1] == values and all(s is not t for t in tried))
-        tried += islice(fresh, 1)
-    for saved, steps, value, trusted in sorted(tried, key=lambda start: price_of(start.steps)):
-        if saved < max(-3, max((start.saved for start in starts), default=0) / 4 - 10):
-            continue
-        same = np.eye(steps.shape[1])
-        latent = fit.maximise(same[steps], same[value] * trusted[:, None], 25)
-        further = _states(fit.events, joint(known[:size], latent.value)) - _states(
-            fit.events, known[:size]
-        )
-        net = latent.saved - further / 2 - max(further - 2, 0) * price * size
-        # An action that often seems to do nothing is the natural suspect.
-        silent = (fit.events.state == np.roll(fit.events.state, 1))[
-            latent.turned_by[fit.events.input]
-        ]
-        net += 5 * (further <= 2 and silent.sum() > len(silent) / 4)
-        # More values must do clearly better, since they also soak up what is merely coarse.
-        larger = best and price_of(steps) > price_of(best.steps.argmax(2))
-        if net > needed + (0.08 * latent.saved + 5 if larger else 0):
-            best, needed = latent, net
+    best = _search(fit, known[:size], drivers, price) if fit.plain >= 10 else None
     if best is None:
         return None
     same = np.eye(best.steps.shape[1])
@@ -89,6 +61,37 @@ def find_latent(
     weights = np.zeros((len(events), best.steps.shape[1]))
     weights[np.arange(size), best.value] = 1
     return whole.maximise(best.steps, weights, 2)
+
+
+def _search(fit: "_Fit", known: Ints, drivers: Sequence[Bools], price: float) -> Latent | None:
+    """Fit from each promising start, the simplest first, and keep the one that nets most bits."""
+    events, best = fit.events, None
+    unmoved = events.state == np.roll(events.state, 1)
+    # Real events are not quite independent, so anything explains a little of their doubt.
+    needed = math.log2(len(drivers)) + 2 + 0.06 * min(fit.plain, 120)
+    for _, steps, value, trusted in sorted(_starts(fit, drivers), key=lambda s: price_of(s.steps)):
+        same = np.eye(steps.shape[1])
+        latent = fit.maximise(same[steps], same[value] * trusted[:, None], 25)
+        further = _states(events, joint(known, latent.value)) - _states(events, known)
+        net = latent.saved - further / 2 - max(further - 2, 0) * price * len(events)
+        # An action that often seems to do nothing is the natural suspect.
+        silent = unmoved[latent.turned_by[events.input]]
+        net += 5 * (further <= 2 and silent.sum() > len(silent) / 4)
+        # More values must do clearly better, since they also soak up what is merely coarse.
+        larger = best and price_of(steps) > price_of(best.steps.argmax(2))
+        if net > needed + (0.08 * latent.saved + 5 if larger else 0):
+            best, needed = latent, net
+    return best
+
+
+def _starts(fit: "_Fit", drivers: Sequence[Bools]) -> list[Guess]:
+    """The best guesses, and the best of each short cycle, since long ones fit by chance."""
+    ranked = guesses(fit.events, fit.context, fit.unsure, drivers)
+    chosen, rest = ranked[:3], ranked[3:]
+    for values, most in ((2, 2), (3, 1), (4, 1)):
+        chosen += [guess for guess in rest if guess.steps.shape[1] == values][:most]
+    least = max(-3, ranked[0].saved / 4 - 10) if ranked else 0
+    return [*colourings(fit.events, drivers), *(guess for guess in chosen if guess.saved >= least)]
 
 
 def _states(events: Events, hidden: Ints) -> int:

@@ -17,7 +17,6 @@ _MOST_PAIRED = 5
 
 class Guess(NamedTuple):
     saved: float
-    """In bits; infinite for one that is worth a fit whatever the others save."""
     steps: Ints
     """For each input and value, the next value."""
     value: Ints
@@ -70,7 +69,7 @@ def colourings(events: Events, drivers: Sequence[Bools]) -> Iterator[Guess]:
         np.add.at(ties, (before[moved], events.state[moved]), signs[moved])
         colour = np.linalg.eigh(ties + ties.T)[1][:, -1] > 0
         steps = np.where(driver[:, None], [1, 0], [0, 1])
-        yield Guess(np.inf, steps, colour[events.state] * 1, np.ones(len(events), bool))
+        yield Guess(0, steps, colour[events.state] * 1, np.ones(len(events), bool))
 
 
 def price_of(steps: Ints) -> float:

@@ -1,6 +1,6 @@
 """Seams: the moments between two states in which one variable has changed and another not yet."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ BRIEF = 0.3
 """A visit is brief if each variable keeps its phase for over 1 / BRIEF times as long."""
 PROGRAM = 5
 """So many switches in one system are taken to be run by a program."""
+_MOST_STEPS = 24
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Stretches:
     first: Bools
     action: Ints
     """What was done just before it; 0 for nothing."""
+
+    @property
+    def forced(self) -> Bools:
+        """Where an action or an episode's start, and not time, begins a stretch."""
+        return self.first | (self.action > 0)
 
     def head(self, size: int) -> "Stretches":
         return Stretches(*(part[:size] for part in vars(self).values()))
@@ -73,49 +79,16 @@ def absorb(
     The `labels` are the states so far. One that is mostly brief, for no more than `longest`
     rows, or rare, is given to the neighbour that it is most like, among those alike in `kept`.
     """
-    forced = stretches.first | (stretches.action > 0)
-    if forced.all():
-        return labels, forced
-    span, changed = np.full(len(labels), np.inf), stretches.first.copy()
-    for values, _, lag in aspects:
-        changed |= changes(values) & (lag is None)
-    change, stale = latest(changed), np.zeros(len(labels))
-    for values, scale, lag in aspects:
-        starts, sizes, rows = stretches.runs(values)
-        whole = rows if scale is None else np.maximum(rows, scale[values[starts]])
-        span = np.minimum(span, np.repeat(whole, sizes))
-        if lag is not None:  # A phase from before the last discrete change may be over, unseen.
-            old = np.repeat(starts - stretches.first[starts], sizes) < change
-            stale = np.maximum(stale, lag[values] * old)
-    starts, sizes, lengths = stretches.runs(labels)
-    kind, span = labels[starts], np.maximum.reduceat(span, starts)
-    passing = ~np.append(forced[starts[1:]], False) & (lengths <= longest)
-    age = stretches.start[starts] + lengths - stretches.start[change[starts]]
-    lagging = age <= 1.3 * stale[starts + sizes - 1]
-    rows, visits = np.bincount(kind, lengths), np.bincount(kind)
-    seam = np.bincount(kind, lengths * (lagging | passing & (lengths < BRIEF * span))) > rows / 2
-    rare = (rows < 0.005 * rows.sum()) & (visits < 0.015 * len(kind))
-    rare |= (rows < 0.015 * rows.sum()) & (visits == 1) & (len(kind) > 50)
-    unforced = np.bincount(kind, passing & ~forced[starts]) > visits / 2
-    fleeting = unforced & (rows <= 2.5 * visits) & (rows < 0.03 * rows.sum())
-    if np.isfinite(longest):  # A step of a program may be rare or quick, but it leads one way.
-        ways = joint(kind, np.roll(kind, -1))
-        regular = np.bincount(kind, np.bincount(ways)[ways] > 0.8 * visits[kind]) > 0
-        rare &= unforced
-        fleeting &= (~regular | (rows < 0.01 * rows.sum())) & (len(aspects) > 1)
-        steps = regular & (visits > 0.5 * np.median(visits[~seam])) if not seam.all() else regular
-        if len(aspects) >= PROGRAM and np.count_nonzero(steps | ~(seam | rare | fleeting)) <= 24:
-            seam, rare, fleeting = seam & ~steps, rare & ~steps, fleeting & ~steps
-    seam |= rare | fleeting
+    if stretches.forced.all():
+        return labels, stretches.forced
+    seam = _find_seams(stretches, labels, aspects, longest)
+    rows = np.bincount(labels, stretches.length)
     longest_first = np.argsort(-stretches.length, kind="stable")
     example = longest_first[examples(labels[longest_first])]
     family = np.zeros(len(rows), int) if kept is None else kept[example]
     for member in np.unique(family):  # Whatever is kept needs a state to be in.
         if seam[family == member].all():
             seam[np.argmax(rows * (family == member))] = False
-    own = ~seam[labels]
-    if own.all():
-        return labels, own
 
     def distance(one: Ints, other: Ints) -> Floats:
         """A wrong mode is worse than any wrong phase, and a near phase is better than a far."""
@@ -125,8 +98,70 @@ def absorb(
             apart += (gap > 0) * (100 if lag is None else 1 + gap / 4)
         return np.where(family[one] == family[other], apart, np.inf)
 
+    own = ~seam[labels]
+    return (labels if own.all() else _give_away(stretches, labels, own, distance)), own
+
+
+def _find_seams(
+    stretches: Stretches, labels: Ints, aspects: Sequence[Aspect], longest: float
+) -> Bools:
+    """Which labels are no states: the brief, the rare and the fleeting."""
+    starts, sizes, lengths = stretches.runs(labels)
+    kind, forced = labels[starts], stretches.forced[starts]
+    rows, visits = np.bincount(kind, lengths), np.bincount(kind)
+    share = rows / rows.sum()
+    passing = ~np.append(forced[1:], False) & (lengths <= longest)
+    short = passing & (lengths < BRIEF * np.maximum.reduceat(_spans(stretches, aspects), starts))
+    lagging = _lagging(stretches, aspects)[starts + sizes - 1]
+    brief = np.bincount(kind, lengths * (short | lagging)) > rows / 2
+    rare = (share < 0.005) & (visits < 0.015 * len(kind))
+    rare |= (share < 0.015) & (visits == 1) & (len(kind) > 50)
+    unforced = np.bincount(kind, passing & ~forced) > visits / 2
+    fleeting = unforced & (rows <= 2.5 * visits) & (share < 0.03)
+    if np.isinf(longest):
+        return np.asarray(brief | rare | fleeting)
+    # Among modes, a step of a program may be rare or quick too, but it always leads one way.
+    ways = joint(kind, np.roll(kind, -1))
+    regular = np.bincount(kind, np.bincount(ways)[ways] > 0.8 * visits[kind]) > 0
+    fleeting &= (~regular | (share < 0.01)) & (len(aspects) > 1)
+    seam: Bools = brief | (rare & unforced) | fleeting
+    if len(aspects) < PROGRAM or brief.all():
+        return seam
+    steps = regular & (visits > 0.5 * np.median(visits[~brief]))
+    return seam & ~steps if np.count_nonzero(steps | ~seam) <= _MOST_STEPS else seam
+
+
+def _spans(stretches: Stretches, aspects: Sequence[Aspect]) -> Floats:
+    """For each stretch, the rows of the shortest of the aspects' runs that it lies in."""
+    span = np.full(len(stretches.start), np.inf)
+    for values, scale, _ in aspects:
+        starts, sizes, rows = stretches.runs(values)
+        whole = rows if scale is None else np.maximum(rows, scale[values[starts]])
+        span = np.minimum(span, np.repeat(whole, sizes))
+    return span
+
+
+def _lagging(stretches: Stretches, aspects: Sequence[Aspect]) -> Bools:
+    """Where a phase from before the last discrete change may be over, and not yet seen to be."""
+    changed = stretches.first.copy()
+    for values, _, lag in aspects:
+        changed |= changes(values) & (lag is None)
+    change = latest(changed)
+    age = stretches.start + stretches.length - stretches.start[change]
+    lagging = np.zeros(len(age), bool)
+    for values, _, lag in aspects:
+        if lag is not None:
+            began = latest(changes(values) | stretches.first)
+            lagging |= (began - stretches.first[began] < change) & (age <= 1.3 * lag[values])
+    return lagging
+
+
+def _give_away(
+    stretches: Stretches, labels: Ints, own: Bools, distance: Callable[[Ints, Ints], Floats]
+) -> Ints:
+    """The labels, with each stretch that is no state's own given to a neighbour."""
     # A neighbour counts if no action lies between. In a tie, a state begins at its first sign.
-    spell, loose = np.append(np.cumsum(forced), -1), np.flatnonzero(~own)
+    spell, loose = np.append(np.cumsum(stretches.forced), -1), np.flatnonzero(~own)
     choices, distances = [], []
     for near in (upcoming(own)[loose], latest(own)[loose]):
         choices.append(labels[near % len(labels)])
@@ -134,15 +169,15 @@ def absorb(
         distances.append(np.where(spell[near] == spell[loose], apart, np.inf))
     chosen = np.where(distances[0] <= distances[1], choices[0], choices[1])
     placed = np.isfinite(np.minimum(*distances))
-    if not placed.all():
-        # Cut off by actions, it goes where its like went, or else to the nearest state.
-        solid = np.flatnonzero(~seam)
+    if not placed.all():  # Cut off by actions, it goes where its like went, or to the nearest.
+        rows = np.bincount(labels, stretches.length * own)
+        solid = np.sort(np.argsort(-rows, kind="stable")[: min(np.count_nonzero(rows), 500)])
         lost, which = np.unique(labels[loose][~placed], return_inverse=True)
         closeness = rows[solid] / rows.sum() / 5 - distance(lost[:, None], solid[None, :])
-        like = placed & np.isin(labels[loose], lost)
+        like = placed & np.isin(labels[loose], lost) & np.isin(chosen, solid)
         went = np.searchsorted(lost, labels[loose][like]), np.searchsorted(solid, chosen[like])
         np.add.at(closeness, went, 1000)
         chosen[~placed] = solid[closeness.argmax(1)][which]
     labels = labels.copy()
     labels[loose] = chosen
-    return joint(labels), own
+    return joint(labels)

@@ -83,7 +83,7 @@ def _join_legs(stretches: Stretches, state: Ints, mode: Ints, courses: Sequence[
         ]
     )
     kind = joint(mode[examples(state)], *(trends + 1))
-    timed = np.flatnonzero(changes(state) & ~stretches.first & (stretches.action == 0))
+    timed = np.flatnonzero(changes(state) & ~stretches.forced)
     done = np.flatnonzero((stretches.action > 0) & ~stretches.first)
 
     def acts_differently(one: int, other: int) -> bool:
