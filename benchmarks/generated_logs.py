@@ -167,7 +167,7 @@ def plain(found: RuleSet) -> list[Rule]:
 
 
 def walking_topics(found: RuleSet) -> set[str]:
-    """Which of forward, back and friction lead to their speed, by a plain rule."""
+    """Which of forward, back and friction lead to their speed, or brake, by a plain rule."""
     topics = {"forward": ((1, 0), 320), "back": ((0, 1), -320), "friction": ((0, 0), 0)}
     covered = set()
     for rule in plain(found):
@@ -177,6 +177,15 @@ def walking_topics(found: RuleSet) -> set[str]:
             reaches = rule.outcome.variable == "velocity" and speed in rule.outcome.region
             if reaches and all(value in keys.get(key, ()) for key, value in asked):
                 covered.add(topic)
+        moving = keys.get("velocity", ())
+        for speed, key, braking in ((100, "in_forward", -10), (-100, "in_back", 10)):
+            released = speed in moving and 0 in keys.get(key, ()) and len(keys) == 2
+            if (
+                released
+                and rule.outcome.variable == "acceleration"
+                and braking in rule.outcome.region
+            ):
+                covered.add("friction")
     return covered
 
 

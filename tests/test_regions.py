@@ -122,3 +122,13 @@ def test_each_value_lies_in_exactly_one_region(stays):
     probes = np.array([*values, *(region.high for region in space[:-1]), -1e300, 1e300])
     assert (sum(region.holds(probes) for region in space) == 1).all()
     assert locate(space, np.array([np.nan])) == -1
+
+
+def test_one_very_long_stay_does_not_hide_a_landmarks_others():
+    swing = [*np.linspace(0, 9.7, 20), *[9.7] * 40, *np.linspace(9.7, 0, 20)]
+    rests = [600, *[25] * 11]
+    values = np.concatenate(
+        [[*[0] * rest, *np.multiply(swing, (-1) ** n)] for n, rest in enumerate(rests)]
+    )
+    values = np.concatenate([values, [9.7] * 900, [-9.7] * 900])
+    assert [mark.low for mark in landmarks(logs.log(x=values), "x")] == [-9.7, 0, 9.7]

@@ -155,7 +155,9 @@ class _Occupancy(Histogram):
         rows = np.bincount(visit, lengths[long])
         stayed = rows[rows > 3 * passing / max(visits, 1)]
         # Slowing down on the way is no stay beside those that last five times as long.
-        usual = (stayed**2).sum() / max(stayed.sum(), 1)
+        # One freak among many, such as being stuck, does not set the measure.
+        others = np.sort(stayed)[: -1 if len(stayed) > 5 else None]
+        usual = (others**2).sum() / max(others.sum(), 1)
         return int(np.sum(stayed > usual / 5)), int(stayed.sum())
 
     def _band(self, held: Floats, mode: float | None) -> Interval:
