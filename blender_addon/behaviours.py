@@ -46,7 +46,7 @@ class Behaviour:
     def _test(self, setting: str, text: str) -> Callable[[], bool]:
         match = _TEST.fullmatch(text)
         sensor = match and self.stage.sensors.get(match[2])
-        if match and not sensor:
+        if match and not sensor and re.fullmatch(r"[\w.-]+", match[2]):
             unknown = self.prop.fault(setting, f"has {match[2]!r}, which is no variable")
             raise QModelError(f"{unknown} {suggest(match[2], self.stage.sensors)}")
         if not (match and sensor) or isinstance(sensor.read(), str):

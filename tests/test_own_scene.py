@@ -95,7 +95,7 @@ def test_a_mistyped_setting_is_named(tmp_path, typo, cure):
         "from scenarios.parts import kit\n"
         "def build():\n"
         "    kit.physics(fps=10, substeps=1)\n"
-        "    kit.box('switch', (0, 0, 0), (1, 1, 1), on=False, qmodel_toggles='on')\n"
+        "    kit.rigid(kit.box('switch', (0, 0, 0), (1, 1, 1), on=0, qmodel_toggles='on'), 'BOX')\n"
         f"    kit.box('pot', (3, 0, 0), (1, 1, 1), heat=0.0, qmodel_changes='heat', {typo})\n"
     )
     with pytest.raises(QModelError, match=f"Did you mean '{cure}'"):

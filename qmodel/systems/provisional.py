@@ -101,7 +101,7 @@ class Provisional:
             return False
         self._catch_up()
         rested = min((machine.rested for machine in machines), default=self._rows)
-        if not rested or not is_quiet():
+        if rested < _DRIFT_ROWS or not is_quiet():  # In fewer rows, a move may not show.
             return False
         recent = min(rested, max(int(patience), _DRIFT_ROWS))
         self._next_look = self._rows + recent
