@@ -11,7 +11,9 @@ from qmodel.systems.names import owner, words
 
 _TRENDS = {1: "rising", -1: "falling"}
 _TURNS = {1: "at its peak", -1: "at its lowest"}
-_QUALITY = re.compile(r"(\w+(ed|ing)|held|open|shut|inside|full|empty|lit|high|low|up|down)\b")
+_QUALITY = re.compile(
+    r"([a-z]+([^e]ed|ing)|held|open|shut|inside|full|empty|lit|high|low|up|down)(?![a-z])"
+)
 """The words that read well after "not". Any other switch is on or off."""
 _Topic = tuple[str, bool]
 """A variable, and whether the phrase also says where it is rising or falling."""
