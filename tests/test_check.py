@@ -132,3 +132,10 @@ def test_a_broken_rule_on_a_variable_in_no_system():
     faulty["alarm"][2000:2100] = 0
     checked = qmodel.check(model, faulty)
     assert kinds(checked) == ["broken rule"] and 2000 <= checked.surprises[0].alarm.row < 2100
+
+
+def test_a_plan_from_a_log_follows_a_derived_variable():
+    log = worlds.workshop(41, rows=6000)[0]
+    model = qmodel.learn(log, derive={"twice": "2*level"})
+    assert "twice" in model.systems[0].variables
+    assert qmodel.plan(model, "pump = 1, level >= 40", start=log).chance > 0.9

@@ -23,7 +23,8 @@ def starting(task: Task, start: str | Trace | None) -> Belief:
     state, told = read_goal(task.model, start) if isinstance(start, str) else (None, ())
     values: dict[str, Value] = {}
     if isinstance(start, Trace):
-        values = _last_values(task.model.extend(start))
+        start = task.model.extend(start)
+        values = _last_values(start)
         belief = tracked(task, track(task.model, start).beliefs, values)
     else:
         belief = combined(_described(task, machine, state, told) for machine in task.machines)
