@@ -107,7 +107,7 @@ def learn(
     trace = read(log, **reading)
     learned = _learn(trace, method, parameters, plain)
     if out is not None:
-        _write_folder(Path(out), learned, trace, {})
+        _write_folder(Path(out), learned, trace)
     return learned.model
 
 
@@ -165,9 +165,9 @@ def run(
             live.close()
         trace = read(session.path)
         learned = _learn(trace, method, parameters, plain)
-        _write_folder(folder, learned, trace, {})
+        _write_folder(folder, learned, trace)
         if pictures:  # Rendering is slow, and may be interrupted.
-            _write_folder(folder, learned, trace, session.pictures(learned, trace))
+            _write_report(folder, learned, trace, session.pictures(learned, trace))
     return Run(folder, learned.model, len(trace), None, session.interrupted, session.notes)
 
 
@@ -299,10 +299,14 @@ def _draw(model: Model) -> bytes:
     return draw(model, "png")
 
 
-def _write_folder(folder: Path, learned: Learned, trace: Trace, pictures: dict[str, bytes]) -> None:
-    from qmodel.views.report import report
-
+def _write_folder(folder: Path, learned: Learned, trace: Trace) -> None:
     save_model(learned.model, folder / MODEL_FILE)
     for ending in ("dot", "svg"):
         write_atomically(folder / f"model.{ending}", _render(learned.model, ending))
+    _write_report(folder, learned, trace, {})
+
+
+def _write_report(folder: Path, learned: Learned, trace: Trace, pictures: dict[str, bytes]) -> None:
+    from qmodel.views.report import report
+
     write_atomically(folder / "report.html", report(learned.model, trace, learned.states, pictures))

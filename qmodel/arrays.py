@@ -92,3 +92,13 @@ def sums(numbers: Ints, values: NDArray[Any], size: int = 0) -> Floats:
     columns = values.reshape(len(values), -1).T
     totals = np.array([np.bincount(numbers, column, size) for column in columns], float)
     return totals.T.reshape(-1, *values.shape[1:])
+
+
+def previous(codes: Ints, first: Bools) -> Ints:
+    """The code of the row before each, from 1; 0 where an episode begins."""
+    return np.where(first, 0, np.roll(codes, 1) + 1)
+
+
+def filled(values: NDArray[Any], known: Bools) -> NDArray[Any]:
+    """The values, with the last known one in each gap, and the first in a gap at the start."""
+    return values if known.all() else values[np.maximum(latest(known), known.argmax())]

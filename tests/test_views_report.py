@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.drawing import random_model, random_trace
 from qmodel.rules.search import find_rules
-from qmodel.systems.learn import learn_model
+from qmodel.systems.learn import learn_systems
 from qmodel.systems.tracking import track
 from qmodel.trace.trace import Trace
 from qmodel.views import words
@@ -96,7 +96,7 @@ def test_a_learned_model_shows_where_a_control_was_set(visit):
     switch = (rows // 50 % 2).astype(float)
     values = {"switch": switch, "lamp": np.roll(switch, 10) * (rows >= 10)}
     trace = Trace(rows / 10, values, rows == 0, controls=frozenset(["switch"]))
-    model = learn_model(trace, find_rules(trace))
+    model = learn_systems(trace, find_rules(trace)).model
     page = visit(model, trace, track(model, trace).states)
     page.locator("#graph text", has_text="set switch to 1").click()
     expect(page.locator("#details")).to_contain_text("20 in the log")

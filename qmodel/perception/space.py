@@ -17,6 +17,7 @@ class Region:
     """A set of a variable's values: an Interval or some Categories."""
 
     name: str
+    dwell: bool = False
 
     def __contains__(self, value: Value) -> bool:
         raise NotImplementedError

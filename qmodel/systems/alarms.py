@@ -51,8 +51,7 @@ class Watch:
         self.system, self.trace, self.states = system, trace, system.states
         self.state, self.sure = track.states[system.name], track.confidence[system.name]
         self.chance = track.chances[system.name]
-        own = {atom for action in system.actions for atom in action.split(JOIN)}
-        self.action, self.names = by_row(actions, own, len(trace))
+        self.action, self.names = by_row(actions, system.single_actions, len(trace))
         self.senses = {name: model.senses[name] for name in system.variables}
         self.readings = {name: read(trace, name, sense) for name, sense in self.senses.items()}
         self.odds = {
@@ -181,8 +180,9 @@ class Watch:
     def _overstays(self) -> Iterator[Alarm]:
         """A state that time always ends, lasting far longer than it ever did."""
         limits = np.full(len(self.states), np.inf)
+        timed = [t for t in self.system.observed if t.duration]
         for number, state in enumerate(self.states):
-            exits = [t for t in self.system.observed if t.source == state.id and t.duration]
+            exits = [t for t in timed if t.source == state.id]
             count = sum(t.count for t in exits)
             if (
                 state.duration
@@ -194,8 +194,8 @@ class Watch:
                     spread = 1 - state.duration.typical / state.duration.longest if longest else 0
                     limits[number] = state.duration.longest * (1.5 + 3 * spread / count**0.5)
         # The tracker may mistake a state for one that looks the same.
-        looks = [[q and (q.region, q.trend) for q in s.values.values()] for s in self.states]
         if any(not hidden.actions for hidden in self.system.hidden):
+            looks = [state.look for state in self.states]
             limits = np.array([limits[[other == look for other in looks]].max() for look in looks])
         limits += (self.settle + 2) * self.trace.step
         time = self.trace.time

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats, Ints, changes, latest, runs
+from qmodel.arrays import Bools, Floats, Ints, changes, filled, runs
 from qmodel.perception.space import Interval, Space
 from qmodel.perception.triples import Perceiver, Sense, sticky
 from qmodel.regions.dwell import codes
@@ -31,9 +31,7 @@ def calibrate(trace: Trace, name: str, space: Space) -> Sense:
     if is_discrete(trace, name):
         return Sense(space)
     values, first = trace.variables[name], trace.first
-    known = np.isfinite(values)
-    if not known.all():
-        values = values[np.maximum(latest(known), known.argmax())]
+    values = filled(values, np.isfinite(values))
     sigma = noise(values, first)
     low, high = np.quantile(spread(values), [0.001, 0.999])
     sense = Sense(space, margin=2 * sigma)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats, Ints, changes, grouped, joint, latest, runs
+from qmodel.arrays import Bools, Floats, Ints, changes, filled, grouped, joint, latest, runs
 from qmodel.perception.space import Interval, Region
 from qmodel.perception.triples import Sense
 from qmodel.regions.noise import spaced
@@ -67,14 +67,12 @@ class Course:
     @property
     def lag(self) -> Ints:
         """For each phase, the rows that it may take to see its end: none, for a clean rest."""
-        rests = np.array([isinstance(z, Interval) and z.dwell for z in self.zones])[self.zone]
+        rests = np.array([zone.dwell for zone in self.zones])[self.zone]
         return np.where(rests & (not self.sense.margin), 0, self.sense.lag)
 
     @cached_property
     def scale(self) -> Floats:
-        """For each phase, the rows beside which a part of it is judged to be brief."""
-        if not self.measured:
-            return np.zeros(len(self.zone))
+        """For each phase of a quantity, the rows beside which a part of it counts as brief."""
         moving = self.typical[self.trend != 0]
         least = np.median(moving[moving > 0]) if moving.any() else np.median(self.runs[1])
         # With no lag, even the shortest move is real, and only its own length is its measure.
@@ -93,12 +91,12 @@ def follow(
     zone[phase_of], trends[phase_of] = zone_of[region], trend
     phase = phase_of.astype(np.int16)[reading]
     known = (region >= 0)[reading]
-    if known.any() and not known.all():
-        phase = phase[np.maximum(latest(known), known.argmax())]
+    if known.any():
+        phase = filled(phase, known)
     phase = _debounce(phase, trace.first, acted, sense if measured else None)
     sample = trace.variables[name][spaced(len(trace), 2000)]
     if sense.lag > 2:
-        resting = np.array([isinstance(z, Interval) and z.dwell for z in zones])[zone]
+        resting = np.array([one.dwell for one in zones])[zone]
         phase = _skip_pauses(phase, trace.first, trends != 0, resting, sense.lag)
     return Course(name, sense, measured, reading, phase, zone, trends, zones, trace.first, sample)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qmodel.arrays import Bools, Ints, changes, grouped, joint
+from qmodel.arrays import Bools, Ints, changes, grouped, joint, previous
 from qmodel.systems.seams import Stretches
 
 TIME, LATE, START = 0, 1, 2
@@ -29,7 +29,7 @@ class Events:
 
     def before(self, labels: Ints) -> Ints:
         """The label of the event before each, from 1; 0 where an episode begins."""
-        return np.where(self.first, 0, np.roll(labels, 1) + 1)
+        return previous(labels, self.first)
 
     @property
     def context(self) -> Ints:

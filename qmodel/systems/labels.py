@@ -84,7 +84,7 @@ def _phrases(
             text = _phrase(*subject, quality, senses[name], was.trend if was else 0).strip()
             phrases[name, False] = text
             if quality.trend and quality.region.name not in ("", "any"):
-                link = "through " if _rests(quality) else ""
+                link = "through " if quality.region.dwell else ""
                 phrases[name, True] = (
                     f"{text} {link}{_short(quality.region.name).removeprefix('about ')}"
                 )
@@ -114,10 +114,6 @@ def _short(name: str) -> str:
     return re.sub(r"\d+\.\d{3,}(?![\de])", rounded, name)
 
 
-def _rests(quality: Quality) -> bool:
-    return isinstance(quality.region, Interval) and quality.region.dwell
-
-
 def _phrase(thing: str, what: str, quality: Quality, sense: Sense, arrival: int) -> str:
     subject, place = f"{thing} {what}", _short(quality.region.name)
     if isinstance(quality.region, Categories):
@@ -131,7 +127,7 @@ def _phrase(thing: str, what: str, quality: Quality, sense: Sense, arrival: int)
         return f"{subject.removesuffix(' on')} {'on' if place == '1' else 'off'}{news}".replace(
             "  ", " "
         )
-    if _rests(quality) and sense.window:
+    if quality.region.dwell and sense.window:
         return f"{subject} steady at {place}{news}"
     if not sense.window:
         return f"{subject} {'' if place[:1].isalpha() else '= '}{place}{news}"

@@ -13,7 +13,7 @@ from qmodel.systems.cuts import keep_cuts
 from qmodel.systems.grouping import Group
 from qmodel.systems.hidden import Whole, with_hidden
 from qmodel.systems.labels import add_labels, system_name
-from qmodel.systems.model import Model, State, System
+from qmodel.systems.model import State, System
 from qmodel.systems.names import is_anothers
 from qmodel.systems.needs import add_needs
 from qmodel.systems.parts import find_parts
@@ -24,10 +24,6 @@ from qmodel.systems.states import Visible, find_states
 from qmodel.systems.survey import survey
 from qmodel.systems.tally import qualities, tally
 from qmodel.trace.trace import Trace
-
-
-def learn_model(trace: Trace, rules: RuleSet) -> Model:
-    return learn_systems(trace, rules).model
 
 
 def learn_systems(trace: Trace, rules: RuleSet) -> Learned:

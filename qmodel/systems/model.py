@@ -7,7 +7,7 @@ from qmodel.perception.triples import Sense
 from qmodel.rules.rule import RuleSet
 from qmodel.systems.fine import Fine
 from qmodel.trace.derived import mentioned
-from qmodel.trace.trace import TimeUnit
+from qmodel.trace.trace import JOIN, TimeUnit
 
 FORMAT = 1
 
@@ -58,6 +58,11 @@ class State(Struct, kw_only=True):
     """Of one visit, however it ended."""
     readings: dict[str, list[tuple[int, int, int]]] = {}
     """For each variable, (reading in the row before, reading, rows). Tracking uses these."""
+
+    @property
+    def look(self) -> tuple[object, ...]:
+        """What can be seen of it: the same for states that only something hidden tells apart."""
+        return tuple(q and (q.region, q.trend) for q in self.values.values())
 
 
 class Transition(Struct, kw_only=True):
@@ -118,6 +123,11 @@ class System(Struct, kw_only=True):
     @property
     def actions(self) -> list[str]:
         return sorted({t.action for t in self.transitions if t.action is not None})
+
+    @property
+    def single_actions(self) -> set[str]:
+        """Its actions, with those that were done at once taken apart."""
+        return {single for action in self.actions for single in action.split(JOIN)}
 
 
 class Model(RuleSet, kw_only=True):

@@ -21,9 +21,7 @@ def find_parts(system: System, variable: str, switches: list[str]) -> list[Syste
     free = [
         (state, quality)
         for state in system.states
-        if (quality := state.values[variable])
-        and state.rows
-        and not getattr(quality.region, "dwell", False)
+        if (quality := state.values[variable]) and state.rows and not quality.region.dwell
     ]
     factors = [*switches, *(hidden.name for hidden in system.hidden if hidden.actions)]
     settings = {f: list(dict.fromkeys(_setting(s, f) for s, _ in free)) for f in factors}

@@ -22,7 +22,7 @@ def alphabet(sense: Sense) -> int:
 
 def dwells(sense: Sense) -> Ints:
     """Whether each region is one where the variable rests. Place -1, no region, is not."""
-    return np.array([isinstance(r, Interval) and r.dwell for r in sense.space] + [False])
+    return np.array([region.dwell for region in sense.space] + [False])
 
 
 def encode(sense: Sense, region: Ints, trend: Ints) -> Ints:

@@ -111,8 +111,8 @@ def _switches(sample: Stretches, discrete: list[Course]) -> list[Course]:
 
     while len(discrete) > 1 and (now := size(discrete)) > most:
         fewer = [[other for other in discrete if other is not course] for course in discrete]
-        sizes = [size(chosen) for chosen in fewer]
-        if min(sizes) < now and len(discrete) < 40:
+        sizes = [size(chosen) for chosen in fewer] if len(discrete) < 40 else []
+        if sizes and min(sizes) < now:
             discrete = fewer[int(np.argmin(sizes))]
         else:  # None is to blame alone, so the most restless go.
             calm = sorted(discrete, key=lambda course: len(course.runs[0]))

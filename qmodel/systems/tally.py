@@ -6,7 +6,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from qmodel.arrays import Bools, Floats, Ints, changes, examples, grouped, joint, runs, table
+from qmodel.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    changes,
+    examples,
+    grouped,
+    joint,
+    previous,
+    runs,
+    table,
+)
 from qmodel.perception.space import Interval
 from qmodel.systems.course import Course, hull
 from qmodel.systems.model import Duration, Quality, State, Transition
@@ -42,7 +53,7 @@ def tally(
         for number, times in enumerate(grouped(state[starts], stayed))
     ]
     for name, reading in readings.items():
-        before = np.where(trace.first, 0, np.roll(reading, 1) + 1)
+        before = previous(reading, trace.first)
         for number, earlier, now, count in zip(*_count(state, before, reading), strict=True):
             states[number].readings.setdefault(name, []).append((earlier - 1, now, count))
 

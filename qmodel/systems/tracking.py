@@ -11,7 +11,7 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
-from qmodel.arrays import Floats, Ints, changes, examples, joint, runs
+from qmodel.arrays import Floats, Ints, changes, examples, joint, previous, runs
 from qmodel.errors import QModelError
 from qmodel.perception.space import Value
 from qmodel.perception.triples import Observer
@@ -50,7 +50,7 @@ def track(model: Model, trace: Trace) -> Track:
         chain = Chain(model, system)
         action, names = by_row(actions, chain.actions, len(trace))
         readings = [read(trace, name, model.senses[name]) for name in system.variables]
-        earlier = [np.where(trace.first, 0, np.roll(reading, 1) + 1) for reading in readings]
+        earlier = [previous(reading, trace.first) for reading in readings]
         symbol = joint(trace.first, action, *readings, *earlier)
         meanings = [
             (
@@ -125,7 +125,7 @@ class Chain:
                 f"{MOST_STATES} can be followed. Learn it again without --plain."
             )
         self.system = system
-        self.actions = {atom for action in system.actions for atom in action.split(JOIN)}
+        self.actions = system.single_actions
         states = system.states
         rows = np.array([state.rows for state in states], float)
         self._seen = rows > 0
@@ -139,8 +139,7 @@ class Chain:
             rows[place[t.source]] -= t.count
         self._trust = _concentration([edges for a, edges in self._counts.items() if a])
         self._counts[None] += [(n, n, stays) for n, stays in enumerate(rows) if stays > 0]
-        looks = [tuple(q and (q.region, q.trend) for q in s.values.values()) for s in states]
-        self._look = _numbered(looks)
+        self._look = _numbered([state.look for state in states])
         turned = [hidden.name for hidden in system.hidden if hidden.actions]
         self._unseen = _numbered([tuple(s.hidden[name] for name in turned) for s in states])
         self._readings = [

@@ -13,7 +13,7 @@ from qmodel.perception.space import Space
 from qmodel.rules.rule import Rule
 from qmodel.systems.model import Model
 from qmodel.systems.readings import actions_of
-from qmodel.trace.trace import JOIN, Trace
+from qmodel.trace.trace import Trace
 from qmodel.views import words
 from qmodel.views.details import Details
 from qmodel.views.places import Places, part_track
@@ -65,7 +65,7 @@ def _add_timeline(
     most = max(SPANS // max(items, 1), 2)
     for details, machine in zip(listed, data["machines"], strict=True):
         system, whole = details.sketch.system, details.sketch.whole
-        own = {action for together in system.actions for action in together.split(JOIN)}
+        own = system.single_actions
         done = {action: actions[action] for action in sorted(own & actions.keys())}
         machine["actions"] = timeline.actions(done) if done else None
         if (track := states.get(whole.name)) is None:
