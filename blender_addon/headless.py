@@ -3,6 +3,7 @@
 import runpy
 import signal
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import bpy
@@ -51,4 +52,6 @@ def open_scene(scene: Path) -> None:
 
 
 def _announce(text: str) -> None:
+    with suppress(OSError):  # We end by being killed, which would leave this empty folder behind.
+        Path(bpy.app.tempdir).rmdir()
     print("\nqmodel ready:", text, flush=True)

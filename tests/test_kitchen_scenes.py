@@ -44,6 +44,15 @@ def test_it_keeps_the_contract(blend):
     check_world(lambda: BlenderWorld(blend, noise=0.01, clumsy=0.1), steps=60)
 
 
+def test_each_blender_that_builds_the_scene_gives_the_same_trace():
+    def lesson():
+        script = Script.read(SCENARIOS / "kitchen" / "teacher.txt")
+        with BlenderWorld(SCENARIOS / "kitchen" / "scene.py") as world:
+            return list(islice(teach(world, script, seed=5), 400))
+
+    assert lesson() == lesson() == lesson()
+
+
 def test_a_reset_undoes_everything(kitchen):
     def busy():
         rows = [kitchen.reset(4), *play(kitchen, "move cup to dispenser", 20)]

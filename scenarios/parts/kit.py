@@ -3,12 +3,11 @@
 import math
 import sys
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
-import bpy  # isort: skip - bmesh and mathutils exist only once bpy is imported.
-import bmesh
+import bpy
 from mathutils import Matrix
 
 Point = Sequence[float]
@@ -27,9 +26,10 @@ def physics(fps: int, substeps: int, iterations: int = 10) -> None:
 
 
 def box(name: str, at: Point, size: Point, colour: Colour = GREY, **properties: Any) -> Any:
-    shape = bmesh.new()
-    bmesh.ops.create_cube(shape, size=1, matrix=Matrix.Diagonal((*size, 1)))
-    return add(name, at, mesh(name, shape, colour), **properties)
+    corners = list(product(*[(-side / 2, side / 2) for side in size]))
+    sides = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
+    faces = [[corners[corner] for corner in side] for side in sides]
+    return add(name, at, _mesh(name, faces, colour), **properties)
 
 
 def cylinder(
@@ -47,14 +47,8 @@ def lathe(
     sides: int = 32,
     **properties: Any,
 ) -> Any:
-    """What an outline of (radius, height) points sweeps out about the vertical."""
-    shape = bmesh.new()
-    points = [shape.verts.new((radius, 0, height)) for radius, height in outline]
-    edges = [shape.edges.new(pair) for pair in pairwise(points)]
-    bmesh.ops.spin(shape, geom=edges, axis=(0, 0, 1), angle=math.tau, steps=sides)
-    bmesh.ops.remove_doubles(shape, verts=shape.verts, dist=1e-5)
-    bmesh.ops.recalc_face_normals(shape, faces=shape.faces)
-    return add(name, at, mesh(name, shape, colour), **properties)
+    """What an outline of (radius, height) points, from the bottom up, sweeps out."""
+    return add(name, at, _mesh(name, _swept(outline, sides), colour), **properties)
 
 
 def facing(item: Any) -> Any:
@@ -70,11 +64,11 @@ def attach(parent: Any, *children: Any) -> None:
 
 
 def sphere_mesh(name: str, radius: float, colour: Colour) -> Any:
-    shape = bmesh.new()
-    bmesh.ops.create_uvsphere(shape, u_segments=16, v_segments=8, radius=radius)
-    for face in shape.faces:
-        face.smooth = True
-    return mesh(name, shape, colour)
+    angles = [math.pi * ring / 8 for ring in range(9)]
+    outline = [(round(radius * math.sin(angle), 9), -radius * math.cos(angle)) for angle in angles]
+    data = _mesh(name, _swept(outline, 16), colour)
+    data.shade_smooth()
+    return data
 
 
 def zone(name: str, at: Point, size: Point, **properties: Any) -> Any:
@@ -101,10 +95,26 @@ def gauge(item: Any, variable: str, share: float = 0) -> Any:
     return item
 
 
-def mesh(name: str, shape: Any, colour: Colour) -> Any:
+def _swept(outline: Sequence[Point], sides: int) -> list[list[Point]]:
+    """The faces that the outline makes as it turns about the vertical.
+
+    bmesh's operators would order them by their addresses in memory. Bullet's contacts follow that
+    order, so the same seed would give another trace in each process.
+    """
+    angles = [math.tau * (side % sides) / sides for side in range(sides + 1)]
+    rings = [[(r * math.cos(a), r * math.sin(a), height) for a in angles] for r, height in outline]
+    return [
+        list(dict.fromkeys([below[side], below[side + 1], above[side + 1], above[side]]))
+        for below, above in pairwise(rings)
+        for side in range(sides)
+    ]
+
+
+def _mesh(name: str, faces: Sequence[Sequence[Point]], colour: Colour) -> Any:
+    vertices: dict[Point, int] = {}
+    numbered = [[vertices.setdefault(point, len(vertices)) for point in face] for face in faces]
     data = bpy.data.meshes.new(name)
-    shape.to_mesh(data)
-    shape.free()
+    data.from_pydata(list(vertices), [], numbered)
     material = bpy.data.materials.new(name)
     material.diffuse_color = (*colour, 1)  # For the viewport, and the node for a render.
     if not material.node_tree:
