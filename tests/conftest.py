@@ -3,8 +3,12 @@ import signal
 from typing import NamedTuple
 
 import pytest
+from hypothesis import settings
 
 from qmodel.cli import main
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
 
 
 class Answer(NamedTuple):

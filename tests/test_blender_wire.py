@@ -41,7 +41,7 @@ print(server.address, flush=True)
 while True:
     server.serve()
 """
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
+seeded = settings(max_examples=60)
 
 
 @contextmanager
@@ -236,6 +236,7 @@ def test_any_request_is_answered_and_time_passes_only_in_steps(address):
             st.dictionaries(FIELDS, ANY_JSON, max_size=2),
         )
         def probe(op, fields):
+            ask(op="hello")  # The last probe may have been a proper goodbye.
             ask(op="reset", **sound)
             reply = ask(**{"op": op, **sound, **fields})
             steps = 2 if reply.get("time") else 1

@@ -42,7 +42,7 @@ def listed(entries):
     return [[region.low, region.high, samples] for region, samples in entries]
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(
     runs=st.lists(st.tuples(st.integers(-40, 40), st.integers(1, 6)), max_size=60),
     size=st.integers(3, 12),

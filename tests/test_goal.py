@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from qmodel.agent.goal import OPERATORS, Comparison, met, parse_goal
 from qmodel.errors import QModelError
 
-seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
+seeded = settings(max_examples=200)
 words = st.text("ab.1 ,<>=!≥'\"\n-é", max_size=8).filter(lambda s: not {'"', "'"} <= set(s))
 comparisons = st.builds(Comparison, words, st.sampled_from(list(OPERATORS)), words)
 numbers = st.floats(allow_nan=False)

@@ -31,7 +31,7 @@ def test_it_equals_batch_learning_while_the_stream_fits_in_memory():
     assert fed(OnlineRules(4000), trace).found() == find_rules(trace)
 
 
-@settings(max_examples=2, deadline=None, derandomize=True)
+@settings(max_examples=2)
 @given(st.integers(0, 10_000))
 def test_it_ends_close_to_batch_learning_on_a_third_of_the_memory(seed):
     trace = logs.walk(seed, 30_000)

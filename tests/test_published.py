@@ -76,7 +76,7 @@ def test_every_generation_has_support_and_gain_and_is_pruned():
 
 
 @each_method
-@settings(max_examples=12, deadline=None)
+@settings(max_examples=12)
 @given(seed=st.integers(0, 10_000), rows=st.integers(1, 150))
 def test_every_figure_equals_a_naive_recount(method, seed, rows):
     trace = untidy_trace(seed, rows)

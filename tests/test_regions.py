@@ -114,7 +114,7 @@ def test_regions_get_readable_names():
     assert number(5_000_320.0) == "5000320"
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.integers(1, 40)), min_size=1, max_size=40))
 def test_each_value_lies_in_exactly_one_region(stays):
     values = np.repeat(*zip(*stays, strict=True))

@@ -18,7 +18,7 @@ from qmodel.rules.search import excerpt, find_rules
 from qmodel.trace.derived import derive
 from qmodel.worlds.openarena import OpenArenaWorld
 
-some = settings(max_examples=6, deadline=None, derandomize=True)
+some = settings(max_examples=6)
 seeds = st.integers(0, 10_000)
 
 

@@ -37,7 +37,7 @@ def test_a_format_1_run_still_opens(command):
     assert system.variables == ["tap.on", "water.count"]
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@settings(max_examples=25)
 @given(
     names=st.lists(st.text(min_size=1, max_size=6), min_size=3, max_size=3, unique=True),
     scale=st.sampled_from([1e-12, 0.1, 1, 1e15]),
