@@ -8,7 +8,7 @@ outweigh a small box, so the clearest box is sought too: the most standard error
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from itertools import combinations
 from math import comb
 
@@ -30,7 +30,9 @@ _FROM, _TO = np.triu_indices(BINS + 1, 1)
 
 Box = dict[int, bytes]
 """For some columns, which bins pass."""
-Step = Callable[[Box], tuple[float, int, bytes]]
+Tests = frozenset[tuple[int, bytes]]
+"""A box's items, under which its figures are remembered."""
+Step = Callable[[Tests], tuple[float, int, bytes]]
 """The best test to add to a box: the score that it gives, its column and its bins."""
 
 
@@ -48,7 +50,7 @@ class Column:
     def of(cls, name: str, values: Floats, categories: tuple[str, ...] = ()) -> "Column":
         known = np.isfinite(values)
         bins = np.full(len(values), BINS, np.uint8)
-        present = values[known]
+        present = values if known.all() else values[known]
         if categories:
             bins[known] = present * max(1, BINS // len(categories)) % BINS
         elif len(present):
@@ -56,14 +58,9 @@ class Column:
             edges = ordered[np.arange(1, BINS) * len(ordered) // BINS]
             # A value that fills several bins gets one to itself.
             edges[1:] = np.where(np.diff(edges) == 0, np.nextafter(edges[1:], np.inf), edges[1:])
-            bins[known] = np.searchsorted(edges, present, "right")
+            # Three times as fast as a binary search, whose every branch is a surprise.
+            bins[known] = sum((present >= edge).view(np.uint8) for edge in edges)
         return cls(name, values, categories, bins)
-
-    @cached_property
-    def ascending(self) -> Ints:
-        """The rows that have a value, from the least to the greatest."""
-        order = np.argsort(self.values)
-        return np.asarray(order[np.isfinite(self.values[order])])
 
 
 def heaviest(weights: Floats) -> tuple[Floats, Ints, Ints]:
@@ -95,8 +92,8 @@ def best_boxes(columns: list[Column], weights: Floats) -> list[dict[Column, Bool
         columns = [columns[i] for i in np.argsort(-scores)[:MOST_COLUMNS]]
     search = _Search(columns, weights)
     starts = search.starts()
-    clear = search.best(starts, search.clearest)
-    heavy = search.best([clear, *starts[:_STARTS]], search.heaviest)
+    clear = search.best(starts, cache(search.clearest))
+    heavy = search.best([clear, *starts[:_STARTS]], cache(search.heaviest))
     return [{columns[c]: search.passes(c, box[c]) for c in box} for box in (heavy, clear)]
 
 
@@ -111,7 +108,7 @@ class _Search:
         bins = np.column_stack([column.bins for column in columns])
         self.keys = (bins + offsets) * 3 + kind[:, None]
         self._passes: dict[tuple[int, bytes], Bools] = {}
-        self._histograms: dict[frozenset[tuple[int, bytes]], Ints] = {}
+        self._histograms: dict[Tests, Ints] = {}
 
     def passes(self, column: int, bins: bytes) -> Bools:
         if (column, bins) not in self._passes:
@@ -123,7 +120,7 @@ class _Search:
 
         The cells find what no column shows on its own.
         """
-        weights = self._within({}) @ self.kinds
+        weights = self._within(frozenset()) @ self.kinds
         order = np.argsort(-single_scores(weights, self.categorical)).tolist()
         singles = [{column: self._test(weights[column], column)} for column in order[:_STARTS]]
         pairs = self._cells(order, size=2, side=8, effort=4_000_000)
@@ -134,14 +131,14 @@ class _Search:
         """The best box that is reached from any of the starts."""
         return max((self._climb(box, step) for box in starts), key=lambda found: found[0])[1]
 
-    def heaviest(self, box: Box) -> tuple[float, int, bytes]:
+    def heaviest(self, box: Tests) -> tuple[float, int, bytes]:
         weights = self._within(box) @ self.kinds
         scores = single_scores(weights, self.categorical)
-        scores[list(box)] = 0
+        scores[list(dict(box))] = 0
         column = int(scores.argmax())
         return scores[column], column, self._test(weights[column], column)
 
-    def clearest(self, box: Box) -> tuple[float, int, bytes]:
+    def clearest(self, box: Tests) -> tuple[float, int, bytes]:
         counts = self._within(box)[:, :BINS]
         moments = np.stack([counts @ self.kinds, counts @ self.kinds**2])
         # With the categories in order of their rates, the best set of them is a stretch too.
@@ -151,7 +148,7 @@ class _Search:
         np.cumsum(np.take_along_axis(moments, order[None], axis=2), axis=2, out=sums[:, :, 1:])
         weights, squares = sums.take(_TO, axis=2) - sums.take(_FROM, axis=2)
         scores = weights / np.sqrt(squares + _TINY)
-        scores[list(box)] = 0
+        scores[list(dict(box))] = 0
         column, best = divmod(int(scores.argmax()), len(_TO))
         passing = np.zeros(BINS + 1, bool)
         passing[order[column, _FROM[best] : _TO[best]]] = True
@@ -164,22 +161,22 @@ class _Search:
             before = box
             for dropped in [None] * (len(box) < MOST_TESTS) + list(box):
                 rest = {column: bins for column, bins in box.items() if column != dropped}
-                better, column, bins = step(rest)
+                better, column, bins = step(frozenset(rest.items()))
                 if better > score * (1.001 if dropped is not None else 1.01):
                     score, box = better, {**rest, column: bins}
             if box is before:
                 break
         return score, box
 
-    def _within(self, box: Box) -> Ints:
+    def _within(self, box: Tests) -> Ints:
         """The box's rows of each kind, in each bin of each column."""
-        if (key := frozenset(box.items())) not in self._histograms:
+        if box not in self._histograms:
             keys = self.keys
             if box:
-                keys = keys.compress(np.all([self.passes(*test) for test in key], axis=0), axis=0)
+                keys = keys.compress(np.all([self.passes(*test) for test in box], axis=0), axis=0)
             counts = np.bincount(keys.ravel(), minlength=len(self.columns) * (BINS + 1) * 3)
-            self._histograms[key] = counts.reshape(-1, BINS + 1, 3)
-        return self._histograms[key]
+            self._histograms[box] = counts.reshape(-1, BINS + 1, 3)
+        return self._histograms[box]
 
     def _test(self, weights: Floats, column: int) -> bytes:
         """The heaviest bins of a column."""

@@ -74,7 +74,8 @@ class _Tests:
 
     def fit(self, column: Column, like: Region | None) -> None:
         """Find the column's best region given the others, with no bound that `like` lacks."""
-        rows = column.ascending[self.passing(but=column)[column.ascending]]
+        rows = np.flatnonzero(self.passing(but=column) & (column.bins < BINS))
+        rows = rows[np.argsort(column.values[rows])]
         values, weights = column.values[rows], self.weights[rows]
         inside = self.passing()[rows]
         toll = _TOLL * max(0.0, weights[inside].sum()) / max(1, np.count_nonzero(inside))
