@@ -120,6 +120,11 @@ TWINS = {
     "sep line": "sep=;\n" + joined(ROWS, ";"),
     "comments": "# logger 2\n" + joined([*ROWS[:9], ["# paused"], *ROWS[9:]]),
     "blank rows": joined([*ROWS[:5], [], [], ["  "], [""] * 6, *ROWS[5:], [""] * 6, []]),
+    "a total": CLEAN + "Total,,,123,20,\n",
+    "a total in every column": CLEAN + "Sum,1,0,123,20,0",
+    "a footer": CLEAN + "\n-----\n40 rows exported\nBy Ann; 3 May, 2024\n-----\nEnd of export",
+    "summaries below text": joined([[row[5], *row[:5]] for row in ROWS])
+    + "Mean,4.9,,,1200,0.5\nMax,9.75,,,2502,1\nPrinted in hall 2,,,,,\n",
     "repeated header": joined([*ROWS[:20], ROWS[0], *ROWS[20:]]),
     "spaces after commas": joined(ROWS, ", "),
     "spaces before quotes": joined([[f'"{cell}"' for cell in row] for row in ROWS], ", "),
@@ -158,6 +163,14 @@ TWINS = {
     "summer time": timed(
         lambda t: moment(t + 3600 * (t > 2), f"%Y-%m-%d %H:%M:%S.%f+0{1 + (t > 2)}:00")
     ),
+    "a zone's name": timed(lambda t: moment(t, "%Y-%m-%d %H:%M:%S.%f IST")),
+    "summer time by name": timed(
+        lambda t: moment(t + 3600 * (t > 2), "%d.%m.%Y %H:%M:%S.%f " + ["CET", "CEST"][t > 2])
+    ),
+    "winter time by name": timed(
+        lambda t: moment(t - 3600 * (t > 2), "%Y/%m/%d %I:%M:%S.%f %p " + ["EDT", "EST"][t > 2])
+    ),
+    "an offset and a name": timed(lambda t: moment(t, "%Y-%m-%d %H:%M:%S.%f +0100 CET")),
     "day first": timed(lambda t: moment(t, "%d/%m/%Y %H:%M:%S.%f")),
     "month first": timed(lambda t: moment(t, "%m/%d/%y %I:%M:%S.%f %p")),
     "month names": timed(lambda t: moment(t, "%d-%b-%Y %H:%M:%S.%f")),
@@ -326,6 +339,28 @@ def test_day_or_month_first(read):
         read(log)
     assert read(log, dates="day-first").time[1] == 86400
     assert read(log, dates="month-first").time[1] == 31 * 86400
+
+
+def test_zones_that_differ_by_name_alone_are_refused(read):
+    times = ["2024-01-01 10:00 CET", "", "2024-01-01 11:00 IST"]
+    with pytest.raises(QModelError, match=r"(?s)row 4: the zone changes.*\+01:00"):
+        read(columns(time=times, x=[1, 5, 2]))
+
+
+def test_a_footer_is_told_from_data(read):
+    assert "left out the footer, from row 43" in read(CLEAN + "\nTotal,,,123\n").notes[0]
+    assert len(read(columns(fan=["min", "max"] * 9, x=[4, 1, 7] * 6))) == 18
+    assert len(read(columns(fan=["low"] * 17 + ["broken"], x=[4, 1, 7] * 6))) == 18
+    assert len(read(columns(x=[4.5] * 9 + ["ERR"], y=[1] * 9 + [""]), missing="ERR")) == 10
+    with pytest.raises(QModelError, match="row 42: 'Total'"):
+        read(CLEAN + "Total,,,123,,\n" + joined(ROWS[1:]))
+
+
+def test_a_code_page_is_said_to_be_a_guess_and_can_be_named(read):
+    log = columns(time=range(3), Давление=[4, 1, 7]).encode("cp1251")
+    assert "if 'Äàâëåíèå' is garbled, say --encoding" in read(log).notes[0]
+    named = read(log, encoding="cp1251")
+    assert list(named.variables) == ["Давление"] and "garbled" not in named.notes[0]
 
 
 def test_a_stray_word_is_named_by_its_row_in_the_file(read):

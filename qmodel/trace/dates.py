@@ -5,7 +5,7 @@ from datetime import date
 
 import numpy as np
 
-from qmodel.arrays import Floats, Ints
+from qmodel.arrays import Bools, Floats, Ints
 from qmodel.errors import QModelError
 from qmodel.trace.table import Cells, Column, Table, fault, literal, quoted
 
@@ -17,12 +17,15 @@ _DATE = (
     rf"|\d\d?[-/. ]+{_MONTH}[-/, ]+(?:\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}}"
 )
 _TIME = r"(\d+):([0-5]\d)(?::([0-5]\d|60))?(?:[.,:](\d+))? ?([ap]m)?"
-_ZONE = r"(?: ?(?:z|utc|gmt))?(?: ?([-+])(\d\d):?(\d\d)?)?"
+_NAME = r"z|utc|gmt|(?-i:[A-Z]{2,4}T|MES?Z|MSK)"
+_ZONE = rf"(?: ?({_NAME}))?(?: ?([-+])(\d\d?):?(\d\d)?(?: \(?(?:{_NAME})\)?|\[[\w/]+\])?)?"
 MOMENT = rf"(?i)({_DATE})?[t ,_:-]*?(?:{_TIME}{_ZONE})?"
 """A date, a time of day, or both. `_PARTS` names its groups."""
 ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?Z?"
 """The commonest moment, which DuckDB reads by itself."""
-_PARTS = ["date", "h", "m", "s", "fraction", "half", "sign", "zone_h", "zone_m"]
+_PARTS = ["date", "h", "m", "s", "fraction", "half", "zone", "sign", "zone_h", "zone_m"]
+_WINTER = {"BST": "UTC", "WEST": "WET", "CEST": "CET", "EEST": "EET", "MESZ": "MEZ"}
+"""The zone that each is an hour ahead of, as any xDT is of xST."""
 _ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 
 
@@ -50,14 +53,16 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
     )
     cells.db.execute(
         f"create or replace table moments as select line, p.date as cell, {whole} as whole, "
-        "rpad(p.fraction, 9, '0')::integer as nanos, p.date != '' or p.h != '' as known from ("
+        "rpad(p.fraction, 9, '0')::integer as nanos, p.date != '' or p.h != '' as known, "
+        "if(p.sign != '' or lower(p.zone) in ('z', 'utc', 'gmt'), 'UTC', p.zone) as zone from ("
         f"select line, regexp_extract(cell, {literal(f'^(?:{MOMENT})$')}, {_PARTS}) as p "
         f"from ({cells.source}))"
     )
     parts = Cells(cells.db, "from moments")
     dates, codes = parts.coded()
     known = parts.fetch("known")
-    time = parts.fetch("whole")
+    zones = Cells(cells.db, "select zone as cell from moments")
+    time = parts.fetch("whole") - 3600 * _summer(column, *zones.coded(), table)
     if any(dates):
         known &= np.array([bool(text) for text in dates])[codes]
         time += _DAY * _days(column, dates, codes, table, order)[codes]
@@ -87,6 +92,17 @@ def _iso_seconds(cells: Cells) -> Floats | None:
     moment = f"if(cell similar to {literal(ISO)}, try_cast(cell as timestamp_ns), null)"
     nanos = cells.fetch(f"coalesce(epoch_ns({moment}), -1)")
     return (nanos - nanos.min()) / 1e9 if nanos.min() >= 0 else None
+
+
+def _summer(column: Column, zones: list[str], codes: Ints, table: Table) -> Bools:
+    """The rows in summer time. Within one zone its offset is of no account, nor where it lies."""
+    winter = np.array([_WINTER.get(zone, re.sub("DT$", "ST", zone)) for zone in zones])
+    if len(set(winter) - {""}) > 1:
+        named = np.flatnonzero((winter != "")[codes])
+        row = named[np.argmax((winter != winter[codes[named[0]]])[codes[named]])]
+        cause = "the zone changes, and a zone's name does not settle its offset"
+        raise fault(column, table.lines[row], cause, "Write each as an offset, such as +01:00")
+    return np.asarray(winter != zones)[codes]
 
 
 def _day(text: str, order: str) -> int | None:

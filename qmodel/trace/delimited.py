@@ -9,9 +9,9 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from qmodel.errors import QModelError
-from qmodel.trace.header import Rows, body, find_header, find_units
+from qmodel.trace.header import Rows, body, find_footer, find_header, find_units
 from qmodel.trace.names import names_clock
-from qmodel.trace.options import LogOptions
+from qmodel.trace.options import LogOptions, listed
 from qmodel.trace.spelling import tidy
 from qmodel.trace.table import Cells, Column, Table, check_size, counted, literal, quoted
 from qmodel.trace.text import TextCopy, unalign
@@ -21,6 +21,7 @@ from qmodel.trace.values import has_decimal_commas
 # In order of preference: a comma may be a decimal mark, and a space a part of a date.
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 _HEAD = 400
+_FOOT = 30
 _LONGEST = 1 << 18
 _QUOTED = re.compile(r'"[^"]*"')
 
@@ -32,12 +33,7 @@ def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) 
     if aligned := separator == " " and unalign(text, lines):
         separator, lines, notes = "\t", _head(text), ["aligned by spaces"]
     places = _split(db, text, lines, separator)
-    rows: Rows = {}
-    for line, *cells in db.execute(
-        f"from log limit {min(_HEAD, 50 + 20_000 // len(places))}"
-    ).fetchall():
-        if any(row := [tidy(cell) for cell in cells if cell is not None]):
-            rows[line] = row
+    rows = _rows(db, f"limit {min(_HEAD, 50 + 20_000 // len(places))}")
     if not rows:
         raise QModelError("Its first rows are empty. Give a log that begins with a header.")
     header = _header(rows, options.header)
@@ -56,6 +52,11 @@ def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) 
     width = median_high(map(len, body(data)))
     names = rows[header] if header else [""] * width
     _drop_rows(db, places, names, start, notes)
+    [(end,)] = db.execute("select coalesce(max(line), 0) from log").fetchall()
+    last = _rows(db, f"where line > {max(end - _FOOT, min(data))}")
+    if footer := find_footer(last, names, data, listed(options.missing)):
+        _delete(db, f"line >= {footer}")
+        notes.append(f"left out the footer, from row {footer}")
     if names[0] == "#" and len(names) == width + 1:
         names = names[1:]
     names = [re.sub(r"^#\s+", "", names[0]), *names[1:]]
@@ -63,7 +64,7 @@ def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) 
     if row_names:
         notes.append("left out the row names")
     used = places[row_names : row_names + len(names)]
-    _check_widths(db, places, row_names + len(names), text.ended, notes)
+    _check_widths(db, places, row_names + len(names), text.ended or footer > 0, notes)
     if aligned and (line := _first(db, f"{used[-1]} is null")):
         raise QModelError(
             f"Row {line} has fewer cells than the header, and spaces do not show which it lacks.\n"
@@ -92,6 +93,12 @@ def _head(text: TextCopy) -> list[str]:
     with text.path.open(encoding="utf-8") as file:
         head = "".join(islice(iter(lambda: file.readline(_LONGEST), ""), _HEAD))
     return _QUOTED.sub("q", head).replace("'", "").split("\n")
+
+
+def _rows(db: DuckDBPyConnection, clause: str) -> Rows:
+    found = db.execute(f"from log {clause}").fetchall()
+    rows = {line: [tidy(cell) for cell in cells if cell is not None] for line, *cells in found}
+    return {line: row for line, row in rows.items() if any(row)}
 
 
 def _split(db: DuckDBPyConnection, text: TextCopy, lines: list[str], separator: str) -> list[str]:
@@ -128,9 +135,9 @@ def _separator(lines: list[str], option: str | None) -> str:
         if len(mark := by_name.get(option, option)) != 1 or mark in '"\r\n\0':
             raise QModelError("--separator takes one character, or the word tab or space.")
         return mark
-    # A title and a last line cut short would mislead the sniffer, so it sees the rows between.
+    # A title, a footer or a line cut short would mislead the sniffer, so it sees the rows between.
     whole = [line for line in lines[:-1] or lines if line.strip(" \t;|,")]
-    sample = "\n".join(whole[len(whole) // 2 :][-40:]).replace('"', "")
+    sample = "\n".join(whole[len(whole) // 2 : len(whole) * 3 // 4 + 1][-40:]).replace('"', "")
     spaced = all(" " in line for line in whole)
     sniffer = csv.Sniffer()
     sniffer.preferred = [mark for mark in "\t;|," if mark in sample] or [" " if spaced else ","]
@@ -162,8 +169,8 @@ def _delete(db: DuckDBPyConnection, condition: str) -> int:
 def _blank(places: list[str]) -> str:
     # Trimming is slow, so most rows are settled by their first character.
     cells = f"trim(concat({', '.join(places)}), ' \t\xa0\x1a')"
-    first = f"coalesce({places[0]}, '')"
-    return f"case when {first} >= '!' and {first} < '~' then false else {cells} = '' end"
+    first = places[0]
+    return f"({first} is null or {first} < '!' or {first} >= '~') and {cells} = ''"
 
 
 def _drop_rows(
@@ -203,7 +210,7 @@ def _check_widths(
     db: DuckDBPyConnection, places: list[str], width: int, ended: bool, notes: list[str]
 ) -> None:
     """Refuse a row that is too long, tell of short ones, and drop a last row cut short."""
-    if line := _first(db, f"c{width} is not null and not {_blank(places[width:])}"):
+    if line := _first(db, f"c{width} is not null and not ({_blank(places[width:])})"):
         raise QModelError(
             f"Row {line} has more cells than the header's {width}.\n"
             "Quote the cells that hold a separator, or say --separator or --header."

@@ -1,4 +1,4 @@
-"""Finding the names among the first rows of a CSV file: below any title, above any units."""
+"""What stands around a CSV file's data: a title, the names and their units, and a footer."""
 
 import re
 from collections import Counter
@@ -11,6 +11,12 @@ Rows = dict[int, list[str]]
 """The tidy cells of the rows that are not blank, by their number in the file."""
 
 _UNIT = re.compile(rf"{UNIT}|\W*|\(.*\)|\[.*\]|{'|'.join(TIME_UNITS)}|bool|count|text|none")
+_SUMMARY = re.compile(
+    r"(?i)\W*(?:(?:grand |sub)?totals?|sum|summe|summary|gesamt|mean|average|avg|median|mittelwert"
+    r"|min|max|minimum|maximum|count|std|stdev|(?:end of|exported|generated) .*)\W*"
+)
+_RULED = re.compile(r"[-=*_]{4,}")
+_COUNTED = re.compile(r"\d+ [^\W\d]{4}[^\d]*")
 
 
 def body(rows: Rows) -> list[list[str]]:
@@ -57,6 +63,24 @@ def find_units(rows: Rows, header: int) -> list[int]:
             break
         found.append(line)
     return found
+
+
+def find_footer(last: Rows, names: list[str], data: Rows, missing: list[str]) -> int:
+    """Where the `last` rows turn from values like those of `data` to remarks or sums, or 0."""
+    numeric, footer = _numeric(data), 0
+    seen = Counter(cell for row in (data | last).values() for cell in enumerate(row))
+    for line, row in reversed(last.items()):
+        at, label = next(cell for cell in enumerate(row) if cell[1])
+        cells = [row[place] if place < len(row) else "" for place in numeric]
+        # A word among measurements, in a row that is otherwise whole, may be a sensor's fault.
+        misplaced = at in numeric and (not all(cells) or _has_clock(names[at : at + 1]))
+        remark = len(names) > 1 and (misplaced or (numeric and not any(map(is_number, cells))))
+        wordy = (is_word(label) or _COUNTED.fullmatch(label)) and not is_marked(label)
+        novel = wordy and seen[at, label] == 1 and label not in missing
+        if not (_RULED.fullmatch(label) or (novel and (remark or _SUMMARY.fullmatch(label)))):
+            break
+        footer = line
+    return footer
 
 
 def _filled(row: list[str]) -> int:

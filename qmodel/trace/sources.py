@@ -20,7 +20,7 @@ from qmodel.errors import QModelError
 from qmodel.trace.delimited import read_delimited
 from qmodel.trace.nested import read_json_lines, read_parquet
 from qmodel.trace.options import LogOptions
-from qmodel.trace.table import Cells, Column, Table, check_size
+from qmodel.trace.table import Cells, Column, Table, check_size, quoted
 from qmodel.trace.text import copy_text
 
 _DOCUMENT = re.compile(r"\s*(\[\s*\{|<\?xml|<!DOCTYPE|<html)")
@@ -81,7 +81,12 @@ def _read_file(db: DuckDBPyConnection, path: Path, copy: Path, options: LogOptio
     is_json = _JSON_LINE.search(start)
     table = read_json_lines(db, copy) if is_json else read_delimited(db, text, options)
     copy.unlink()
-    if not text.encoding.lower().startswith(("utf-8", "ascii")):
+    if text.encoding == "Windows-1252" and not options.encoding:
+        # Every code page looks like this one, and only the user can tell if the words are right.
+        word = max(re.findall(r"\w*[^\0-\x7f]\w*", start), key=len, default="")
+        doubt = f"if {quoted(word) if word else 'a word'} is garbled, say --encoding"
+        table.notes.insert(1, f"taken for Windows-1252 ({doubt}, such as cp1251)")
+    elif not text.encoding.lower().startswith(("utf-8", "ascii")):
         table.notes.insert(1, text.encoding)
     return table
 

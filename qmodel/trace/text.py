@@ -14,7 +14,7 @@ import numpy as np
 from qmodel.errors import QModelError
 from qmodel.trace.table import check_size
 
-# Given more candidates, the detector takes short Western European files for other scripts.
+# A header is too little to tell code pages apart: given more, the detector takes °C for Thai.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _EVIDENCE = 1 << 26
 _BLOCK = 1 << 18
