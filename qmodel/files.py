@@ -1,7 +1,6 @@
 """Writing files so that a fault never leaves half of one in place of a good one."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,7 +39,7 @@ def _replacing(path: str | Path) -> Iterator[BinaryIO]:
             return
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{secrets.token_hex(6)}.partial")
+        partial = target.with_name(f".{os.urandom(6).hex()}.partial")
         try:
             with partial.open("xb") as file:
                 if target.exists():

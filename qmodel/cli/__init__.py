@@ -1,5 +1,7 @@
 """The `qmodel` command: arguments in, one library call, output."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -13,6 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(parser().parse_args(argv))
     # Starting BLAS's threads costs more than they would save on these small matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # Spares a last collection of every library's objects.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
