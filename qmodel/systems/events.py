@@ -20,12 +20,16 @@ class Events:
     def __len__(self) -> int:
         return len(self.row)
 
-    def head(self, size: int) -> "Events":
-        return Events(self.row[:size], self.input[:size], self.state[:size])
+    def __getitem__(self, some: slice) -> "Events":
+        return Events(self.row[some], self.input[some], self.state[some])
 
     @property
     def first(self) -> Bools:
         return np.asarray(self.input == START)
+
+    @property
+    def unmoved(self) -> Bools:
+        return np.asarray(self.state == np.roll(self.state, 1))
 
     def before(self, labels: Ints) -> Ints:
         """The label of the event before each, from 1; 0 where an episode begins."""

@@ -64,7 +64,7 @@ def _find_hidden(
     # A knob's setting is in plain sight, and turns nothing.
     knobs = tuple(setting(course.name, "") for course in group.courses if course.measured)
     inputs = [None] * START + [None if a and a.startswith(knobs) else a for a in actions]
-    sample = events.head(_COMPARED)
+    sample = events[:_COMPARED]
     # What quantities explain only roughly leaves traces that look like memory, so beside them a
     # further state must save a share of a bit for each event.
     price = 0.015 * bool(knobs)

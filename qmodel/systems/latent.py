@@ -48,14 +48,10 @@ def find_latent(
         return None
     whole = _Fit(events, joint(events.context, known), len(drivers[0]))
     size = min(int(np.searchsorted(np.cumsum(whole.unsure), _SEARCHED)), 4 * _SEARCHED)
-    fit = _Fit(events.head(size), joint(whole.context[:size]), whole.inputs)
+    fit = _Fit(events[:size], joint(whole.context[:size]), whole.inputs)
     best = _search(fit, known[:size], drivers, price) if fit.plain >= 10 else None
     if best is None:
         return None
-    same = np.eye(best.steps.shape[1])
-    sparse = fit.maximise(same[best.steps.argmax(2)], same[best.value], 5, sparse=True)
-    sparse = fit.maximise(same[best.steps.argmax(2)], same[sparse.value], 3)
-    best = sparse if sparse.saved > best.saved - 3 else best
     if size == len(events):
         return best
     weights = np.zeros((len(events), best.steps.shape[1]))
@@ -66,21 +62,25 @@ def find_latent(
 def _search(fit: "_Fit", known: Ints, drivers: Sequence[Bools], price: float) -> Latent | None:
     """Fit from each promising start, the simplest first, and keep the one that nets most bits."""
     events, best = fit.events, None
-    unmoved = events.state == np.roll(events.state, 1)
+
+    def net(latent: Latent) -> float:
+        further = _states(events, joint(known, latent.value)) - _states(events, known)
+        cost = further / 2 + max(further - 2, 0) * price * len(events)
+        # An action that often seems to do nothing is the natural suspect.
+        silent = events.unmoved[latent.turned_by[events.input]]
+        return latent.saved - cost + 5 * (further <= 2 and silent.sum() > len(silent) / 8)
+
     # Real events are not quite independent, so anything explains a little of their doubt.
     needed = math.log2(len(drivers)) + 2 + 0.06 * min(fit.plain, 120)
     for _, steps, value, trusted in sorted(_starts(fit, drivers), key=lambda s: price_of(s.steps)):
         same = np.eye(steps.shape[1])
         latent = fit.maximise(same[steps], same[value] * trusted[:, None], 25)
-        further = _states(events, joint(known, latent.value)) - _states(events, known)
-        net = latent.saved - further / 2 - max(further - 2, 0) * price * len(events)
-        # An action that often seems to do nothing is the natural suspect.
-        silent = unmoved[latent.turned_by[events.input]]
-        net += 5 * (further <= 2 and silent.sum() > len(silent) / 4)
+        if latent.saved > max(needed - 12, needed / 2 - 5):
+            latent = fit.thinned(latent)
         # More values must do clearly better, since they also soak up what is merely coarse.
         larger = best and price_of(steps) > price_of(best.steps.argmax(2))
-        if net > needed + (0.08 * latent.saved + 5 if larger else 0):
-            best, needed = latent, net
+        if (bits := net(latent)) > needed + (0.08 * latent.saved + 5 if larger else 0):
+            best, needed = latent, bits
     return best
 
 
@@ -109,27 +109,31 @@ class _Fit:
         self.share = counts / np.bincount(self.line, counts)[self.line]
         self.unsure = (self.share < 1)[self.cell] & ~events.first
         self.plain = code_length(counts, sums(self.line, counts), self.share)
+        self.if_failed = 0.9 * events.unmoved + 0.1 * self.share[self.cell]
+        """The chance of each outcome after an action that failed, which as a rule shows nothing."""
 
     def maximise(self, prior: Floats, weights: Floats, rounds: int, sparse: bool = False) -> Latent:
         """Fit from a guess at the steps, and at the chance of each value after each event.
 
-        `sparse` pulls each visible state towards the values that it already has. That finds the
-        fit with the fewest states, where failures are too few to single it out.
+        `sparse` pulls each visible state towards the values that it already has.
         """
         values = weights.shape[1]
         prior = prior * (1 - 1e-3 * values) + 1e-3
         prior[START] = 1 / values
-        moves = (prior.argmax(2) != np.arange(values)).any(1)[:, None, None]
-        prior = np.where(moves, 0.97 * prior + 0.03 * np.eye(values), prior)  # It may fail.
-        steps = prior
-        last = math.inf
+        fails = (prior.argmax(2) != np.arange(values))[:, :, None] & np.eye(values, dtype=bool)
+        fails[START] = False
+        steps = prior = np.where(fails.any(2, keepdims=True), 0.97 * prior + 0.03 * fails, prior)
+        failed, worked, last = fails[self.events.input], weights, math.inf
         for _ in range(rounds):
-            counts, chances = self._emissions(weights)
-            usual = np.ones_like(chances[self.cell])
+            counts, chances = self._emissions(worked)
+            shown = np.where(failed, self.if_failed[:, None, None], chances[self.cell][:, None])
             if sparse:
                 seen = sums(self.events.state, weights) + 0.01
-                usual = (seen / seen.sum(1, keepdims=True))[self.events.state]
-            weights, passes, bits = self._expect(steps, chances[self.cell] * usual)
+                shown *= (seen / seen.sum(1, keepdims=True))[self.events.state][:, None]
+            pairs, bits = self._expect(steps[self.events.input] * shown)
+            weights, worked = np.einsum("eij->ej", pairs), np.einsum("eij,eij->ej", pairs, ~failed)
+            passes = sums(self.events.input, pairs, self.inputs)
+            passes[START] = passes[START].mean(0)
             steps = (passes + prior) / (passes.sum(2, keepdims=True) + 1)
             steps[:START] = np.eye(values) * (1 - 1e-4 * values) + 1e-4  # Time turns nothing.
             if last - bits < 0.05:
@@ -145,15 +149,27 @@ class _Fit:
             weights.argmax(1), steps, self.plain - bits - learning - price_of(steps.argmax(2))
         )
 
+    def thinned(self, latent: Latent) -> Latent:
+        """The fit with fewer states, if nearly as good.
+
+        Between one failed action and the next, a fit can run out of step through states that mirror
+        the real ones. Those predict as well, so only their number tells against them.
+        """
+        same, steps = np.eye(latent.steps.shape[1]), latent.steps.argmax(2)
+        sparse = self.maximise(same[steps], same[latent.value], 8, sparse=True)
+        sparse = self.maximise(same[steps], same[sparse.value], 3)
+        fewer = joint(self.events.state, latent.value).max()
+        fewer -= joint(self.events.state, sparse.value).max()
+        return sparse if sparse.saved + 3 * (fewer + 1) > latent.saved else latent
+
     def _emissions(self, weights: Floats) -> tuple[Floats, Floats]:
         """How often each outcome came at each value, and its chance there."""
         counts = sums(self.cell, weights)
         lines = sums(self.line, counts)
         return counts, (counts + 0.2 * self.share[:, None]) / (lines[self.line] + 0.2)
 
-    def _expect(self, steps: Floats, chances: Floats) -> tuple[Floats, Floats, float]:
-        """Forward-backward: each value's chance after each event, the steps taken, the bits."""
-        matrices = steps[self.events.input] * chances[:, None, :]
+    def _expect(self, matrices: Floats) -> tuple[Floats, float]:
+        """Forward-backward: the chance of each pair of values around each event, and the bits."""
         matrices[self.events.first] = matrices[self.events.first].mean(1, keepdims=True)
         ahead = _sweep(matrices)
         ones = np.ones_like(matrices[:1])
@@ -162,9 +178,7 @@ class _Fit:
         bits = float(-np.log2(np.einsum("eij->e", matrices)).sum())
         matrices *= behind[:, None, :]
         matrices /= np.einsum("eij->e", matrices)[:, None, None]
-        passes = sums(self.events.input, matrices, self.inputs)
-        passes[START] = passes[START].sum(0) / len(passes[START])
-        return np.einsum("eij->ej", matrices), passes, bits
+        return matrices, bits
 
 
 def _hindsight(counts: Floats, chances: Floats) -> float:

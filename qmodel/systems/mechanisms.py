@@ -61,7 +61,7 @@ def colourings(events: Events, drivers: Sequence[Bools]) -> Iterator[Guess]:
     it. Unlike a count of presses, that stays in step when an action fails.
     """
     before, size = np.roll(events.state, 1), int(events.state.max()) + 1
-    moved = (events.state != before) & ~events.first
+    moved = ~events.unmoved & ~events.first
     shown = [(moved[done := driver[events.input]].sum(), done.sum(), driver) for driver in drivers]
     partly = [(moves, driver) for moves, uses, driver in shown if 3 < moves < 0.85 * uses]
     for _, driver in sorted(partly, key=lambda pair: -pair[0])[: 2 * (size < 100)]:
@@ -89,7 +89,7 @@ def _mechanisms(events: Events, drivers: Sequence[Bools]) -> Iterator[Ints]:
 
     def shows(driver: Bools) -> float:
         done = driver[events.input]
-        return float((events.state != np.roll(events.state, 1))[done].sum() / (done.sum() + 1))
+        return float(np.count_nonzero(~events.unmoved[done]) / (done.sum() + 1))
 
     drivers = [driver for driver in drivers if driver[events.input].sum() > 2]
     for driver in drivers:

@@ -31,7 +31,7 @@ class Split:
 def find_split(events: Events, outcomes: Ints, price: float) -> Split | None:
     """The split that saves the most bits of the `outcomes`, if any, at `price` for each state."""
     symbols = joint(events.input, events.state)
-    sample = events.head(SAMPLE)
+    sample = events[:SAMPLE]
     symbol, context, visible = symbols[: len(sample)], sample.context, sample.state
     outcome = outcomes[: len(sample)]
     futures = _Futures(sample, outcome)
