@@ -68,7 +68,8 @@ def _search(fit: "_Fit", known: Ints, drivers: Sequence[Bools], price: float) ->
         cost = further / 2 + max(further - 2, 0) * price * len(events)
         # An action that often seems to do nothing is the natural suspect.
         silent = events.unmoved[latent.turned_by[events.input]]
-        return latent.saved - cost + 5 * (further <= 2 and silent.sum() > len(silent) / 8)
+        suspect = further <= 2 and silent.sum() > len(silent) / 8
+        return latent.saved - cost + suspect * min(latent.saved, 5)
 
     # Real events are not quite independent, so anything explains a little of their doubt.
     needed = math.log2(len(drivers)) + 2 + 0.06 * min(fit.plain, 120)
