@@ -9,7 +9,7 @@ from qmodel.arrays import Floats, Ints, joint
 from qmodel.perception.space import Interval, Space
 from qmodel.regions.naming import number
 from qmodel.systems.course import Course, follow, hull
-from qmodel.systems.score import refined_length
+from qmodel.systems.score import plain_length, refined_length
 from qmodel.systems.states import SKEW
 from qmodel.trace.trace import Trace
 
@@ -49,7 +49,7 @@ def keep_cuts(trace: Trace, courses: Sequence[Course], action: Ints) -> list[Cou
 
 def _best_cut(values: Floats, known: Ints, outcome: Ints) -> float | None:
     """Among a few cuts, then among those near the best, and so on."""
-    plain, levels = refined_length(known, 0 * known, outcome), np.unique(values[values == values])
+    plain, levels = plain_length(known, outcome), np.unique(values[values == values])
     cuts = (levels[1:] + levels[:-1]) / 2
     if plain < _BITS or not len(cuts):
         return None

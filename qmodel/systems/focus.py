@@ -18,7 +18,7 @@ from qmodel.arrays import Bools, Floats, Ints, changes, grouped, joint, runs
 from qmodel.systems.course import Course
 from qmodel.systems.names import objects_of
 from qmodel.systems.readings import Actions, decode
-from qmodel.systems.score import refined_length
+from qmodel.systems.score import plain_length, refined_length
 
 _EVENTS = 1500
 """The changes of a variable that are enough to tell its causes."""
@@ -203,7 +203,7 @@ def _inputs(course: Course, actions: Actions) -> Iterator[tuple[str, float]]:
     rows = min(len(course.phase), 20_000)
     before, after = course.phase[: rows - 1], course.phase[1:rows]
     common = {name: at for name, at in actions.items() if len(at) > len(course.phase) / 25}
-    plain = refined_length(before, 0 * before, after) if common else 0
+    plain = plain_length(before, after) if common else 0
     for name, at in common.items():
         saved = plain - refined_length(before, np.isin(np.arange(1, rows), at[:rows]) * 1, after)
         if saved > 20 + rows / 400:

@@ -1,6 +1,7 @@
 """Inventing the variables that explain why one visible state has different futures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ from qmodel.arrays import Bools, Ints, changes, examples, in_order_of_appearance
 from qmodel.systems.course import Course
 from qmodel.systems.events import START, Events, find_events
 from qmodel.systems.grouping import Group
+from qmodel.systems.latches import with_latches
 from qmodel.systems.latent import find_latent
 from qmodel.systems.model import Hidden
 from qmodel.systems.readings import setting
-from qmodel.systems.score import refined_length
+from qmodel.systems.score import plain_length, refined_length, saving
 from qmodel.systems.seams import Aspect, absorb
 from qmodel.systems.splitting import SAMPLE, find_split
 from qmodel.systems.states import MOST_MODES, SKEW, Visible, aspects_of
@@ -79,17 +81,17 @@ def _find_hidden(
     large = split and events.state.max() >= MOST_MODES
     found, saved = ({}, 0.0) if large else _turned(sample, inputs, group.outside, price)
     if split and found:
-        context, outcome = sample.context, outcome[: len(sample)]
-        rival = refined_length(context, 0 * context, outcome) - split.cost
-        rival -= refined_length(context, sample.before(split.state[: len(sample)]), outcome)
+        before = sample.before(split.state[: len(sample)])
+        rival = saving(sample.context, before, outcome[: len(sample)]) - split.cost
         # In a close race, the variable with a cause is the better answer.
         split = split if rival > 1.02 * saved + _STATE_BITS else None
-    if split:
+    if split or not found:
+        state = with_latches(replace(events, state=split.state) if split else events, outcome)
         lowest = np.full(events.state.max() + 1, len(events))
-        np.minimum.at(lowest, events.state, split.state)
-        value = split.state - lowest[events.state]
-        found = {Hidden(REMEMBERED, int(value.max()) + 1): value}
-    elif found and len(events) > len(sample):
+        np.minimum.at(lowest, events.state, state)
+        value = state - lowest[events.state]
+        found = {Hidden(REMEMBERED, int(value.max()) + 1): value} if value.any() else {}
+    elif len(events) > len(sample):
         found, _ = _turned(events, inputs, group.outside, price)
     rows = visible.stretches.start[-1] + visible.stretches.length[-1]
     lengths = np.diff(events.row, append=rows)
@@ -101,9 +103,7 @@ def _settles(events: Events, state: Ints, outcome: Ints) -> bool:
     splits = np.bincount(events.state[examples(state)])[events.state] > 1
     after = np.roll(splits, 1) & ~events.first
     context, detail, outcome = events.context[after], events.before(state)[after], outcome[after]
-    return (
-        refined_length(context, detail, outcome) < refined_length(context, 0 * context, outcome) / 2
-    )
+    return refined_length(context, detail, outcome) < plain_length(context, outcome) / 2
 
 
 def _turned(

@@ -9,7 +9,7 @@ import numpy as np
 
 from qmodel.arrays import Bools, Ints, joint, walk
 from qmodel.systems.events import START, Events
-from qmodel.systems.score import refined_length
+from qmodel.systems.score import plain_length, refined_length
 
 MOST_VALUES = 8
 _MOST_PAIRED = 5
@@ -44,7 +44,7 @@ def guesses(events: Events, context: Ints, unsure: Bools, drivers: Sequence[Bool
         for window in (0 * turns, turns // (12 if size < 5 else 24)):
             local = joint(window[unsure], context)
             if (key := local.tobytes()) not in plain:
-                plain[key] = refined_length(local, 0 * local, outcome)
+                plain[key] = plain_length(local, outcome)
             saved = plain[key] - refined_length(local, value[unsure], outcome)
             saved -= price_of(steps)
             options.append(

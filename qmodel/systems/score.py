@@ -42,6 +42,16 @@ def refined_length(context: Ints, detail: Ints, outcome: Ints) -> float:
     return code_length(np.bincount(cell).astype(float), np.bincount(line).astype(float), prior)
 
 
+def plain_length(context: Ints, outcome: Ints) -> float:
+    """The bits for the outcomes given only their contexts."""
+    return refined_length(context, 0 * context, outcome)
+
+
+def saving(context: Ints, detail: Ints, outcome: Ints) -> float:
+    """The bits that knowing `detail` saves."""
+    return plain_length(context, outcome) - refined_length(context, detail, outcome)
+
+
 def entropy(codes: Ints, weights: Ints | None = None) -> float:
     """The bits in one of the codes, on average."""
     counts = np.bincount(codes, weights)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qmodel.arrays import Floats, Ints, examples, grouped, joint, table, walk
-from qmodel.systems.events import Events
-from qmodel.systems.score import CONCENTRATION, entropy, refined_length, rising
+from qmodel.arrays import Floats, Ints, examples, grouped, joint, latest, table, walk
+from qmodel.systems.events import TIME, Events
+from qmodel.systems.score import CONCENTRATION, entropy, plain_length, refined_length, rising
 
 DEPTH = 12
 """The events after an edge that tell what kind of state it reached: 3, or more while they recur."""
@@ -37,7 +37,7 @@ def find_split(events: Events, outcomes: Ints, price: float) -> Split | None:
     futures = _Futures(sample, outcome)
     if not futures.any:
         return None
-    plain = refined_length(context, 0 * context, outcome)
+    plain = plain_length(context, outcome)
     shown = events.state[examples(symbols)]
     state, best, moves, idle = visible, 0.0, None, 0
     for _ in range(_ROUNDS):
@@ -62,7 +62,9 @@ def find_split(events: Events, outcomes: Ints, price: float) -> Split | None:
             break
     if moves is None:
         return None
-    return Split(joint(events.state, walk(moves, symbols, 0)), best_cost)
+    # That a change is overdue is no step of its own.
+    stepped = latest((events.input != TIME) | ~events.unmoved)
+    return Split(joint(events.state, walk(moves, symbols, 0)[stepped]), best_cost)
 
 
 def _moves(before: Ints, symbol: Ints, found: Ints, sample: Events, shown: Ints) -> Ints:

@@ -9,7 +9,7 @@ import numpy as np
 from qmodel.arrays import Bools, Ints, changes, examples, grouped, joint, runs, table
 from qmodel.systems.course import Course
 from qmodel.systems.delays import credit_delays
-from qmodel.systems.score import entropy, reading_price, refined_length
+from qmodel.systems.score import entropy, reading_price, saving
 from qmodel.systems.seams import Aspect, Stretches, absorb
 
 SKEW = 2
@@ -88,9 +88,7 @@ def _join_legs(stretches: Stretches, state: Ints, mode: Ints, courses: Sequence[
 
     def acts_differently(one: int, other: int) -> bool:
         tries = done[np.isin(state[done - 1], (one, other))]
-        action, outcome = stretches.action[tries], mode[tries]
-        plain = refined_length(action, 0 * action, outcome)
-        return plain - refined_length(action, state[tries - 1], outcome) > 8
+        return saving(stretches.action[tries], state[tries - 1], mode[tries]) > 8
 
     merged = np.arange(len(kind))
     for source, targets in enumerate(grouped(state[timed - 1], state[timed])):
