@@ -62,7 +62,7 @@ def text_cell(text: str) -> str:
     """A CSV cell that a spreadsheet shows as text."""
     if text.lstrip(" ").startswith(FORMULA):
         text = "'" + text
-    if text != text.strip() or any(mark in text for mark in ',;"\t\r\n'):
+    if text != text.strip() or any(mark in text for mark in ',;|"\t\r\n'):
         return '"' + text.replace('"', '""') + '"'
     return text
 

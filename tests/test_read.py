@@ -351,6 +351,7 @@ def test_a_footer_is_told_from_data(read):
     assert "left out the footer, from row 43" in read(CLEAN + "\nTotal,,,123\n").notes[0]
     assert len(read(columns(fan=["min", "max"] * 9, x=[4, 1, 7] * 6))) == 18
     assert len(read(columns(fan=["low"] * 17 + ["broken"], x=[4, 1, 7] * 6))) == 18
+    assert len(read(columns(part="abcdefghi", x=[4, 1] * 4 + [""]))) == 9
     assert len(read(columns(x=[4.5] * 9 + ["ERR"], y=[1] * 9 + [""]), missing="ERR")) == 10
     with pytest.raises(QModelError, match="row 42: 'Total'"):
         read(CLEAN + "Total,,,123,,\n" + joined(ROWS[1:]))
@@ -465,6 +466,12 @@ def test_logs_of_text_alone(read):
         trace = read(title + joined(rows))
         assert (len(trace), list(trace.actions)) == (30, ["off", "on"])
         assert trace.categories == {"output": ("door open", "shut")}
+
+
+def test_inch_marks_open_no_quote(read):
+    names = ['5" pipe', "a", "b", "c", "d", '6" pipe']
+    trace = read(joined([names, *[['2"', "1", "2", "3", "4", '3"']] * 9]))
+    assert list(trace.variables) == names
 
 
 def test_one_column_is_not_split_at_its_spaces(read):

@@ -19,6 +19,7 @@ from qmodel.errors import QModelError
 from qmodel.files import write_atomically, write_table
 from qmodel.trace.read import read_log
 from qmodel.trace.record import Recorder
+from qmodel.trace.trace import JOIN
 
 
 def record(recorder, rows, start=0):
@@ -60,10 +61,12 @@ texts = st.sampled_from(AWKWARD) | st.text(max_size=5)
 )
 @example(["frame", "mode"], [(False, row, f"m{row}", []) for row in range(50)])
 @example(["action.gas", "x"], [(False, 1, "a;b", ["a;b", "go"]), (True, 2, "a;b", ["a;b"])])
+@example(["|", "x"], [(False, 1, "|", ["|"])] * 3)
+@example(["x", "sign"], [(False, 1, "−", [])])
 def test_a_trace_reads_back_exactly(tmp_path_factory, names, rows):
     with Recorder(tmp_path_factory.mktemp("run")) as recorder:
         for row, (first, *values, actions) in enumerate(rows):
-            done = [action for action in actions if action]
+            done = [action for action in actions if action and JOIN not in action]
             recorder.append(row / 7, first, dict(zip(names, values, strict=True)), done)
     trace = read_log(recorder.path)
     assert_same(trace, recorder.trace())

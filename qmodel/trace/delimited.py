@@ -23,7 +23,7 @@ _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "sp
 _HEAD = 400
 _FOOT = 30
 _LONGEST = 1 << 18
-_QUOTED = re.compile(r'"[^"]*"')
+_QUOTED = re.compile(r'(?<![^\s,;|])(?:"[^"]*")+')  # An inch mark, as in 5", opens no quote.
 
 
 def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) -> Table:
@@ -51,6 +51,8 @@ def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) 
 
     width = median_high(map(len, body(data)))
     names = rows[header] if header else [""] * width
+    if len(names) > len(places) - 2:
+        raise QModelError("Its quotes leave its cells in doubt. Quote whole cells, or none.")
     _drop_rows(db, places, names, start, notes)
     [(end,)] = db.execute("select coalesce(max(line), 0) from log").fetchall()
     last = _rows(db, f"where line > {max(end - _FOOT, min(data))}")

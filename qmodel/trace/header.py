@@ -71,10 +71,11 @@ def find_footer(last: Rows, names: list[str], data: Rows, missing: list[str]) ->
     seen = Counter(cell for row in (data | last).values() for cell in enumerate(row))
     for line, row in reversed(last.items()):
         at, label = next(cell for cell in enumerate(row) if cell[1])
-        cells = [row[place] if place < len(row) else "" for place in numeric]
+        whole = all(place < len(row) and row[place] for place in numeric)
         # A word among measurements, in a row that is otherwise whole, may be a sensor's fault.
-        misplaced = at in numeric and (not all(cells) or _has_clock(names[at : at + 1]))
-        remark = len(names) > 1 and (misplaced or (numeric and not any(map(is_number, cells))))
+        misplaced = at in numeric and (not whole or _has_clock(names[at : at + 1]))
+        prose = numeric and " " in label and all(map(is_word, filter(None, row[at + 1 :])))
+        remark = len(names) > 1 and (misplaced or prose)
         wordy = (is_word(label) or _COUNTED.fullmatch(label)) and not is_marked(label)
         novel = wordy and seen[at, label] == 1 and label not in missing
         if not (_RULED.fullmatch(label) or (novel and (remark or _SUMMARY.fullmatch(label)))):

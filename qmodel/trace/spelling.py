@@ -37,7 +37,7 @@ def is_number(text: str) -> bool:
 
 def is_word(text: str) -> bool:
     """Whether it could not stand in a column of numbers."""
-    return not is_number(text) and text.lower() not in NO_NUMBER + TRUE + FALSE
+    return not is_number(text) and text.lower().replace("−", "-") not in NO_NUMBER + TRUE + FALSE
 
 
 def is_marked(text: str) -> bool:
