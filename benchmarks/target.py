@@ -2,10 +2,12 @@
 
     python -m benchmarks.target [SEED]
 
-qmodel is timed as a whole process, the peer on its search alone.
+qmodel is timed as a whole process, the peer on its search alone, with its default settings.
+The peer's time and memory follow how many candidates it cannot prune, which depends on the rule.
 $PEER_PYTHON is a Python with the packages of benchmarks/peers.txt.
 """
 
+import compileall
 import json
 import sys
 import tempfile
@@ -16,10 +18,12 @@ import numpy as np
 from benchmarks.measure import PEER_PYTHON, QMODEL, run_capped, table
 
 ROWS, COLUMNS = 100_000, 10
+PEER_GIGABYTES = 10
 # The share of each variable's range that passes, whether from an end, and the labels flipped.
 CASES = {
     "one-sided": (0.42, True, 0.0),
-    "one-sided, 10% label noise": (0.42, True, 0.1),
+    "one-sided, 5% label noise": (0.435, True, 0.05),
+    "two-sided": (0.42, False, 0.0),
     "two-sided, 10% label noise": (0.45, False, 0.1),
     "small box, 25% label noise": (0.2, False, 0.25),
 }
@@ -55,7 +59,7 @@ def compare(path: Path, planted: float) -> list[str]:
     rules = json.loads(ours.output)["rules"]
     found = [r["support"] / ROWS * (r["probability"] - r["base_rate"]) for r in rules]
     cells = [f"{ours.seconds:.2f}", f"{ours.megabytes:.0f}", f"{max([0, *found]) / planted:.1%}"]
-    peer = run_capped([PEER_PYTHON, "-c", PEER, path], seconds=180)
+    peer = run_capped([PEER_PYTHON, "-c", PEER, path], seconds=180, gigabytes=PEER_GIGABYTES)
     if peer.failure:
         failure = "out of memory" if "MemoryError" in peer.failure else peer.failure
         return [*cells, failure, "", "", "", ""]
@@ -71,6 +75,7 @@ def compare(path: Path, planted: float) -> list[str]:
 
 
 def main(seed: str = "0") -> None:
+    compileall.compile_dir(Path(__file__).parents[1] / "qmodel", quiet=1)  # As pip does.
     random, rows = np.random.default_rng(int(seed)), []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "planted.csv")
