@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 
-from qmodel.arrays import Ints, joint
-from qmodel.regions.noise import spaced
+from qmodel.arrays import Ints, changes, joint
+from qmodel.regions.noise import SAMPLE, spaced
 from qmodel.systems.course import Course
 from qmodel.systems.focus import Link
 from qmodel.systems.names import is_anothers, owner, words
 from qmodel.systems.score import entropy, reading_price
+from qmodel.systems.states import MOST_MODES
 
 Members = frozenset[Course]
 _MOST_LONE = 12
@@ -55,6 +57,7 @@ def find_groups(
             merger.add(causes(merger.ordered(members), members))
     merger.join_dependents()
     merger.join_alike(lambda group: True)
+    merger.join_programs()
 
     groups = [merger.group(members) for members in merger.groups]
     groups.sort(key=lambda group: courses.index(group.courses[0]))
@@ -191,6 +194,23 @@ class _Merger:
                 return
             self._merge(*best)
 
+    def join_programs(self) -> None:
+        """Parts that nobody works are one program if each waits for the other, in a set order."""
+        while pairs := [p for p in combinations(self.groups, 2) if self._hand_over(*p)]:
+            self._merge(*max(pairs, key=self._gain))
+
+    def _hand_over(self, one: Members, other: Members) -> bool:
+        def waits(members: Members, source: Members) -> bool:
+            causes = {link.cause for course in members for link in self.links[course]}
+            return any(course.name in causes and not course.measured for course in source)
+
+        if self.actions(one | other) or not (waits(one, other) and waits(other, one)):
+            return False
+        modes = joint(*(course.phase[:SAMPLE] for course in one | other if not course.measured))
+        steps = modes[changes(modes)]
+        doubt = entropy(joint(steps[:-1], steps[1:])) - entropy(steps[:-1])
+        return doubt < 1 and _size(modes) <= 2 * MOST_MODES and not _are_devices(one, other)
+
     def _shared(self, one: Members, other: Members) -> float:
         """The bits that either group's mode tells of the other's."""
         if (one, other) not in self._information:
@@ -205,8 +225,7 @@ class _Merger:
             gain = _cost(one) + _cost(other) - _cost(joint(one, other))
             # That two things are worked in step says more of who works them than of them.
             mine, theirs = map(self.actions, pair)
-            whole = all(sum(course.measured for course in group) >= _DEVICE for group in pair)
-            gain -= bool(mine - theirs and theirs - mine) + whole
+            gain -= bool(mine - theirs and theirs - mine) + _are_devices(*pair)
             self._gains[pair] = self._gains[pair[::-1]] = gain
         return self._gains[pair]
 
@@ -218,9 +237,16 @@ class _Merger:
         return self._modes[members]
 
 
+def _are_devices(*groups: Members) -> bool:
+    return all(sum(course.measured for course in group) >= _DEVICE for group in groups)
+
+
 def _cost(modes: Ints) -> float:
-    """The bits in a row, and the price of the states that cover all but the odd one."""
+    """The bits in a row, and the price of the states."""
+    return round(entropy(modes), 9) + reading_price(_size(modes))
+
+
+def _size(modes: Ints) -> int:
+    """How many states cover all but the odd row."""
     covered = np.cumsum(np.sort(np.bincount(modes))[::-1])
-    return round(entropy(modes), 9) + reading_price(
-        int(np.searchsorted(covered, 0.95 * len(modes))) + 1
-    )
+    return int(np.searchsorted(covered, 0.95 * len(modes))) + 1
