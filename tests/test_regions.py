@@ -57,6 +57,16 @@ def test_a_sink_has_a_trickle_and_an_overflow_and_no_level_where_it_merely_stood
     assert 57 in overflow and 62 in overflow and 50 not in overflow
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_brim_that_is_never_twice_the_same_is_one_landmark(seed):
+    rng, count = np.random.default_rng(seed), []
+    for level in rng.integers(5, 95, 50):
+        top = min(level, round(rng.normal(59, 1.8)))
+        count += [*[0] * 100, *range(top), *[top] * rng.integers(20, 100), *range(top, 0, -4)]
+    *_, below, brim = landmarks(logs.log(count=count), "count")
+    assert 58 in brim and 45 not in brim and below.high < 50
+
+
 def test_spikes_do_not_blur_the_levels_under_them():
     rng = np.random.default_rng(0)
     levels = logs.settings(rng, 6000, [0, 9.81], 20, 200)

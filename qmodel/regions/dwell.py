@@ -74,6 +74,9 @@ class _Occupancy(Histogram):
 
     def landmarks(self) -> list[Interval]:
         peaks = [peak for stretch in self.stretches() for peak in self._peaks(*stretch)]
+        # One stay within the band of many is one more of those, however long it lasted.
+        usual = [peak.region for peak in peaks if peak.stays > 2]
+        peaks = [p for p in peaks if p.stays > 1 or not any(r.includes(p.region) for r in usual)]
         stops = [0 if peak.limit else min(peak.stays, 3) for peak in peaks]
         found = [
             peak.region

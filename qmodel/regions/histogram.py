@@ -36,12 +36,11 @@ class Histogram:
         places = np.floor(self.smooth / self.bin + HALF)
         self.places: Ints = np.clip(places, -1, self.size).astype(np.int16)
         self.counts = np.bincount(self.places + 1, minlength=self.size + 2)[1:-1]
-        # A bin's background is a low quantile of the bins around it.
-        reach = max(12, self.size // 4)
-        padded = np.pad(self.counts.astype(float), reach, constant_values=np.inf)
-        around = np.sort(sliding_window_view(padded, 2 * reach + 1))
-        rank = (0.35 * np.isfinite(around).sum(1)).astype(int)
-        self.background = around[np.arange(self.size), rank]
+        # A bin's background is a low quantile of the bins around it. Near an end they reach
+        # further inwards, or a wide peak there would be its own background.
+        width = min(2 * max(12, self.size // 4) + 1, self.size)
+        lows = np.sort(sliding_window_view(self.counts.astype(float), width))[:, int(0.35 * width)]
+        self.background = np.pad(lows, (width // 2, (width - 1) // 2), "edge")
 
     def stretches(self) -> list[tuple[int, int]]:
         """The first and last bin of each peak. Peaks that all but touch are one."""
@@ -55,7 +54,7 @@ class Histogram:
         full = np.flatnonzero(peaked)
         gap = max(2, 1.2 * self.sigma / self.bin) if self.size > 20 else 1
         groups = np.split(full, np.flatnonzero(np.diff(full) > gap) + 1)
-        parts = [part for g in groups if len(g) for part in self._parted(g[0], g[-1])]
+        parts = [self._core(*part) for g in groups if len(g) for part in self._parted(g[0], g[-1])]
         least_rows = SHARE / 4 * len(self.values)
         stretches = [(a, b) for a, b in parts if self.counts[a : b + 1].sum() >= least_rows]
         sizes = [self.counts[start : stop + 1].sum() for start, stop in stretches]
@@ -71,6 +70,16 @@ class Histogram:
             return bool(size > 1.5 * max(flank.sum() for flank in flanks))
 
         return [stretch for stretch in stretches if stands_out(*stretch)]
+
+    def _core(self, start: int, stop: int) -> tuple[int, int]:
+        """Of a count's stretch that is too wide for a band, the part that holds most of it."""
+        counts, width = self.counts[start : stop + 1], int(self.widest / self.bin)
+        if not self.counted or not width < len(counts) <= 2 * width:
+            return start, stop
+        held = sliding_window_view(counts, width).sum(1)
+        if held.max() / width < 2 * (counts.sum() - held.max()) / (len(counts) - width):
+            return start, stop
+        return start + int(held.argmax()), start + int(held.argmax()) + width - 1
 
     def _parted(self, start: int, stop: int) -> list[tuple[int, int]]:
         """A stretch that is too wide for one band, parted at its deepest valleys."""
