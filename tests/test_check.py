@@ -1,5 +1,7 @@
 """Tracking, and the surprises that `check` reports."""
 
+from itertools import accumulate
+
 import numpy as np
 import pytest
 
@@ -139,3 +141,54 @@ def test_a_plan_from_a_log_follows_a_derived_variable():
     model = qmodel.learn(log, derive={"twice": "2*level"})
     assert "twice" in model.systems[0].variables
     assert qmodel.plan(model, "pump = 1, level >= 40", start=log).chance > 0.9
+
+
+STEPS = {"fill": 40, "dose": 4, "stir": 5, "heat": 50, "hold": 5, "drain": 30, "idle": 20}
+BATCH = list(STEPS)
+
+
+def plant(batches, seed):
+    """A valve for each step, and two noisy quantities, which lag by more than a brief step."""
+    random = np.random.default_rng(seed)
+    order = np.concatenate(batches)
+    step = np.repeat(order, [round(STEPS[name] * random.uniform(0.9, 1.1)) for name in order])
+    log = {name: (step == name) * 1 for name in BATCH[:-1]}
+    for name, cause, undoing in (("level", "fill", "drain"), ("warmth", "heat", "idle")):
+        pushes = (log[cause] / STEPS[cause] - (step == undoing) / STEPS[undoing]) * 1.3
+        values = list(accumulate(pushes, lambda value, push: min(max(value + push, 0), 1)))
+        log[name] = values + random.normal(0, 0.015, len(step))
+    return log
+
+
+@pytest.fixture(scope="module")
+def program():
+    return qmodel.learn(plant([BATCH] * 50, 0))
+
+
+def test_a_healthy_program_is_no_surprise(program):
+    assert not qmodel.check(program, plant([BATCH] * 130, 1)).surprises
+
+
+@pytest.mark.parametrize("times", [1, 5])
+@pytest.mark.parametrize("place", range(len(BATCH) - 1))
+@pytest.mark.parametrize("fault", ["skipped", "late"])
+def test_a_step_out_of_order_is_one_report(program, fault, place, times):
+    wrong = BATCH[:place] + BATCH[place + 1 :]
+    if fault == "late":
+        wrong.insert(place + 1, BATCH[place])
+    checked = qmodel.check(program, plant([BATCH] * 3 + [wrong] * times + [BATCH] * 3, 2))
+    [surprise] = checked.surprises
+    assert 2.8 < surprise.alarm.row / sum(STEPS.values()) < 4.2
+
+
+def test_two_faults_with_good_batches_between_are_two_reports(program):
+    wrong = [step for step in BATCH if step != "hold"]
+    checked = qmodel.check(program, plant([BATCH, wrong, BATCH, BATCH, wrong, BATCH], 3))
+    assert kinds(checked) == ["unlikely transition"] * 2
+
+
+def test_a_dead_sensor_is_one_report_though_it_also_breaks_rules(program):
+    log = plant([BATCH] * 10, 4)
+    log["level"][470:] = 0
+    [surprise] = qmodel.check(program, log).surprises
+    assert "broken rule" in {alarm.kind for alarm in (surprise.alarm, *surprise.echoes)}

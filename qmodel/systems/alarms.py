@@ -1,8 +1,10 @@
 """The ways in which a log can depart from one system of a model. No alarm uses a later row."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
 from typing import Literal
 
 import numpy as np
@@ -10,11 +12,13 @@ import numpy as np
 from qmodel.arrays import Bools, Ints, changes, examples, joint, runs
 from qmodel.perception.space import Value
 from qmodel.systems.model import Model, State, System
-from qmodel.systems.readings import Actions, by_row, decode, misfits, read
+from qmodel.systems.readings import decode, misfits
 from qmodel.systems.tracking import Track
 from qmodel.trace.trace import JOIN, Trace
 
 Kind = Literal["unknown state", "unlikely transition", "no effect", "too long", "broken rule"]
+Glimpses = tuple[frozenset[int], ...]
+"""The brief states that a system may have been in, for each of a few moments in order."""
 UNLIKELY = 0.03
 """The chance of something new, under which something new is a surprise."""
 _HORIZON = 100_000
@@ -30,6 +34,7 @@ class Alarm:
     ended: int
     """The row after its last."""
     variables: frozenset[str]
+    """What it is about: all of a system's, since a fault in one upsets the others."""
     system: str | None = None
     state: State | None = None
     """Where the system was, or should have been."""
@@ -45,15 +50,12 @@ class Alarm:
 class Watch:
     """One system's course through a log."""
 
-    def __init__(
-        self, model: Model, system: System, trace: Trace, actions: Actions, track: Track
-    ) -> None:
+    def __init__(self, model: Model, system: System, trace: Trace, track: Track) -> None:
         self.system, self.trace, self.states = system, trace, system.states
         self.state, self.sure = track.states[system.name], track.confidence[system.name]
-        self.chance = track.chances[system.name]
-        self.action, self.names = by_row(actions, system.single_actions, len(trace))
+        self.chance, self.readings = track.chances[system.name], track.readings
+        self.action, self.names = track.actions[system.name]
         self.senses = {name: model.senses[name] for name in system.variables}
-        self.readings = {name: read(trace, name, sense) for name, sense in self.senses.items()}
         self.odds = {
             name: misfits(sense, [state.values[name] for state in self.states])
             for name, sense in self.senses.items()
@@ -63,6 +65,7 @@ class Watch:
         """The rows of a visit to each state."""
         self.slack = {name: self._slack(name) for name in self.senses}
         lags = [sense.lag + 1 for sense in self.senses.values() if sense.window or sense.margin]
+        self.switches = [n for n, s in self.senses.items() if not (s.window or s.margin)]
         glitches = [slack.min() for n, slack in self.slack.items() if not self.senses[n].window]
         self.settle = int(max(min(lags, default=0), min(max(glitches, default=0), 3)))
         """The rows for which the tracker may be in the wrong state, when all is well."""
@@ -99,23 +102,29 @@ class Watch:
             late = misfit[starts] & (lengths > slack)
             for began, rows, wait in np.column_stack([starts, lengths, slack])[late].tolist():
                 row, state = began + wait, int(self.state[began])
+                if wait < self.settle and self._fitting(self.switches, row).any():
+                    row = began + self.settle  # The tracker may be late in following them.
+                    if rows <= self.settle:
+                        continue
                 value, texts = self.trace.variables[name][row], self.trace.categories.get(name)
-                if np.isnan(value) or any(
-                    self._fits(sequel, row) for sequel in self.ways[state, None]
-                ):
+                sequels = list(self.ways[state, None])
+                if np.isnan(value) or self._fitting(self.senses, row)[sequels].any():
                     continue
                 alarm = self._alarm("unknown state", began, row, began + rows, state)
                 shown = texts[int(value)] if texts else float(value)
                 alarm.seen = name, shown, int(decode(self.senses[name], reading[row])[1])
-                alarm.variables = frozenset([name])
                 unmoved = not self.trace.first[began] and reading[row] == reading[began - 1]
                 if self.action[began] and unmoved:
                     alarm.kind, alarm.action = "no effect", self.names[self.action[began]]
                 alarm.mended = self._next(state, alarm.ended)
+                if sequels:  # A step that went wrong may also end wrongly.
+                    over = self.state[row : row + 2 * int(self.usual[state]) + 1] != state
+                    alarm.mended = max(alarm.mended, row + int(over.argmax()))
                 yield alarm
 
-    def _fits(self, state: int, row: int) -> bool:
-        return not any(odds[state, self.readings[name][row]] for name, odds in self.odds.items())
+    def _fitting(self, names: Iterable[str], row: int) -> Bools:
+        """Which states these variables' readings fit."""
+        return np.asarray(~np.any([self.odds[n][:, self.readings[n][row]] for n in names], 0))
 
     def _wrong_turns(self) -> Iterator[Alarm]:
         """From one settled state to the next by no way that the model has."""
@@ -127,15 +136,18 @@ class Watch:
         known &= self.sure[left - 1] > 0.9
         # There must be a row that was unlikely, and a step of the tracker's that was never seen.
         odd = np.append(0, np.cumsum(self.chance < 0.01))
-        new = np.append(0, np.cumsum(~self._is_known(starts)))
+        # Rather than take such a step, it may hurry through a state whose switches never showed.
+        belied = [
+            self.misfit[n][starts] & self.misfit[n][starts + lengths - 1] for n in self.switches
+        ]
+        hurried = np.any(belied, 0) & (lengths <= self.settle)
+        new = np.append(0, np.cumsum(hurried | ~self._is_known(starts)))
         known &= (odd[arrived + self.settle + 1] > odd[left]) & (new[other + 1] > new[one + 1])
-        verdicts: dict[tuple[int, ...], bool] = {}
-        for start, stop, run, last in np.column_stack([left, arrived, one, other])[known].tolist():
+        is_unlikely = cache(self._is_unlikely)
+        for start, stop in np.column_stack([left, arrived])[known].tolist():
             source, target = int(self.state[start - 1]), int(self.state[stop])
-            done = tuple(filter(None, self.action[starts[run + 1 : last + 1]].tolist()))
-            if (key := (source, target, *done)) not in verdicts:
-                verdicts[key] = self._is_unlikely(source, done, target)
-            if verdicts[key]:
+            done = tuple(filter(None, self.action[start : stop + 1].tolist()))
+            if is_unlikely(source, done, target, self._glimpses(start, stop)):
                 kind: Kind = "no effect" if done and source == target else "unlikely transition"
                 alarm = self._alarm(kind, start, stop + self.settle, stop + self.settle + 1, source)
                 alarm.target = self.states[target]
@@ -152,27 +164,42 @@ class Watch:
         listed = np.column_stack(steps)[examples(kind)].tolist()
         return np.array([to in self.ways[of, self.names[done]] for of, done, to in listed])[kind]
 
-    def _is_unlikely(self, source: int, done: tuple[int, ...], target: int) -> bool:
+    def _glimpses(self, start: int, stop: int) -> Glimpses:
+        """Quantities lag, so the tracker may miss a brief state. Its switches still show it."""
+        if not self.settle:
+            return ()
+        rows = slice(max(start - self.settle - 1, 0), stop + self.settle + 1)
+        possible = np.tile(self.usual <= 2 * self.settle, (len(self.state[rows]), 1))
+        for name in self.switches:
+            plain = self.usual >= self.slack[name] + 2
+            possible &= ~(plain & self.odds[name].T[self.readings[name][rows]])
+        each = (frozenset(np.flatnonzero(states).tolist()) for states in possible)
+        return tuple(states for states, _ in groupby(each))
+
+    def _is_unlikely(
+        self, source: int, done: tuple[int, ...], target: int, glimpses: Glimpses
+    ) -> bool:
         """Whether no way leads there, from states whose ways out are well known."""
 
         def drift(states: set[int]) -> set[int]:
-            for _ in range(3):  # Brief states may have slipped by.
-                passed = [s for s in states if s == source or self.usual[s] <= 2 * self.settle]
-                states = states.union(*(self.ways[state, None] for state in passed))
+            for brief in glimpses:
+                for _ in range(3):
+                    passed = states & (brief | {source})
+                    states = states.union(*(self.ways[state, None] for state in passed))
             return states
 
         if len(done) > 1 and self.settle:
             return False  # Actions that come faster than their effects can be seen.
         reached = {source}
         for action in [self.names[number] for number in done] or [None]:
-            reached = drift(reached) if done and self.settle else reached
+            reached = drift(reached) if done else reached
             ways = [self.ways[state, action] for state in reached]
             counts = [count for way in ways for count in way.values()]
             tries = sum(counts) if action else self.states[source].visits
             if (counts.count(1) + 0.25) / (tries + 1) > UNLIKELY:
                 return False
             reached = set().union(*ways)
-        reached = drift(reached) if self.settle else reached
+        reached = drift(reached)
         if done and self.settle:  # What the action began may have run its course.
             reached = reached.union(*(self.ways[state, None] for state in reached))
         return target not in reached and (bool(done) or target != source)

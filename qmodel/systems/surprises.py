@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from qmodel.arrays import changes, runs
 from qmodel.rules.counting import holds, waits
-from qmodel.rules.rule import Rule
 from qmodel.systems.alarms import Alarm, Watch
 from qmodel.systems.model import Model
-from qmodel.systems.readings import actions_of
 from qmodel.systems.tracking import Track, track
 from qmodel.trace.derived import derive, mentioned, sources
 from qmodel.trace.trace import ACTION, Trace
@@ -54,20 +52,18 @@ def check_log(model: Model, trace: Trace) -> Check:
         if mentioned(definition) <= trace.variables.keys():
             trace = derive(trace, {name: definition})
     followed = track(model, trace)
-    actions = actions_of(trace, {name: model.senses[name] for name in model.controls})
     alarms = [
         alarm
         for system in model.systems
-        for alarm in Watch(model, system, trace, actions, followed).alarms()
+        for alarm in Watch(model, system, trace, followed).alarms()
     ]
-    alarms += [a for place, rule in enumerate(model.rules) for a in _breaches(trace, rule, place)]
+    alarms += [a for place in range(len(model.rules)) for a in _breaches(model, trace, place)]
     surprises: list[Surprise] = []
     open_: list[tuple[Surprise, int]] = []
     for alarm in sorted(alarms, key=lambda alarm: (alarm.row, alarm.rule is not None)):
         open_ = [(s, until) for s, until in open_ if until + _GAP >= alarm.began]
         for place, (surprise, until) in enumerate(open_):
-            same = alarm.system and alarm.system == surprise.alarm.system
-            if same or surprise.alarm.variables & alarm.variables:
+            if surprise.alarm.variables & alarm.variables:
                 surprise.echoes.append(alarm)
                 open_[place] = surprise, max(until, alarm.ended, alarm.mended)
                 break
@@ -77,8 +73,9 @@ def check_log(model: Model, trace: Trace) -> Check:
     return Check(model, trace, followed, surprises)
 
 
-def _breaches(trace: Trace, rule: Rule, place: int) -> Iterator[Alarm]:
+def _breaches(model: Model, trace: Trace, place: int) -> Iterator[Alarm]:
     """Where a rule that all but always held fails for longer than it did in the whole trace."""
+    rule = model.rules[place]
     names = {test.variable for test in (*rule.conditions, rule.outcome)} - {ACTION}
     if rule.probability < 0.995 or rule.support < 40 or not names <= trace.variables.keys():
         return
@@ -96,6 +93,7 @@ def _breaches(trace: Trace, rule: Rule, place: int) -> Iterator[Alarm]:
     breach = failed[rows[starts]] & (lengths > allowed)
     ends = np.append(np.flatnonzero(trace.first)[1:], len(trace))
     variables = frozenset().union(*(sources(trace, name) for name in names))
+    variables = variables.union(*(s.variables for s in model.systems if variables & {*s.variables}))
     for start, stop in zip(starts[breach], (starts + lengths)[breach], strict=True):
         began, last = int(rows[start]), int(rows[start + allowed])
         end = ends[trace.episode[last]]

@@ -36,6 +36,10 @@ class Track:
     """The probability of the system's readings, given the earlier rows and this row's action."""
     beliefs: dict[str, Floats]
     """After the last row only: the probability of each state."""
+    actions: dict[str, tuple[Ints, list[str | None]]]
+    """What was done to it, as `by_row` gives it."""
+    readings: dict[str, Ints]
+    """By the name of each variable."""
 
     @property
     def probability(self) -> Floats:
@@ -45,11 +49,12 @@ class Track:
 
 def track(model: Model, trace: Trace) -> Track:
     actions = actions_of(trace, {name: model.senses[name] for name in model.controls})
-    found = Track({}, {}, {}, {})
+    found = Track({}, {}, {}, {}, {}, {})
     for system in model.systems:
         chain = Chain(model, system)
-        action, names = by_row(actions, chain.actions, len(trace))
+        action, names = found.actions[system.name] = by_row(actions, chain.actions, len(trace))
         readings = [read(trace, name, model.senses[name]) for name in system.variables]
+        found.readings.update(zip(system.variables, readings, strict=True))
         earlier = [previous(reading, trace.first) for reading in readings]
         symbol = joint(trace.first, action, *readings, *earlier)
         meanings = [
