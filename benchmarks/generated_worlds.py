@@ -189,6 +189,37 @@ def programmed(kind=0, seed=0, rows=30_000):
     return log, step
 
 
+def washer(seed=0, cycles=30):
+    """It tumbles to and fro and drains twice a cycle. Only what it filled with says what follows."""
+    random, log = np.random.default_rng([seed, 8]), []
+    for _ in range(cycles):
+        program = [("idle", "", 30), ("fill", "soap", 25)]
+        program += [("wash", way, 10) for way in ["left", "right"] * random.integers(3, 7)]
+        program += [("drain", "pump", 15), ("refill", "softener", 25)]
+        program += [("rinse", way, 10) for way in ["left", "right"] * random.integers(2, 5)]
+        program += [("drain again", "pump", 15), ("spin", "fast", 40)]
+        for step, output, rows in program:
+            log += [(output or "none", step)] * round(rows * random.uniform(0.8, 1.2))
+    return _log(log, ["output", "truth"])
+
+
+def lift(seed=0, trips=150):
+    """A car and its door, which take turns."""
+    random, height, log = np.random.default_rng([seed, 9]), 0, []
+    for floor in random.integers(3, size=trips) * 20:
+        way = int(np.sign(floor - height))
+        program = [("idle", random.integers(5, 30)), ("travel", abs(floor - height))]
+        for step, rows in [*program, ("opening", 6), ("open", 12), ("closing", 6)]:
+            for _ in range(rows):
+                height += way * (step == "travel")
+                car = [step == "travel" and way == one for one in (1, -1)]
+                car += [height == level for level in (0, 20, 40)]
+                door = [step == one for one in ("opening", "open", "closing")]
+                log.append((*car, height, *door, step))
+    car = [f"car.{name}" for name in ("up", "down", "at0", "at1", "at2", "height")]
+    return _log(log, [*car, "door.opening", "door.open", "door.closing", "truth"])
+
+
 class Machine:
     """A Markov decision process with an output for each state."""
 

@@ -18,6 +18,7 @@ KINDS = 6
 
 
 def told(states, truth) -> float:
+    truth = np.unique(truth, return_inverse=True)[1]
     pairs, counts = np.unique([states, truth], axis=1, return_counts=True)
     return sum(counts[pairs[0] == state].max() for state in set(pairs[0])) / len(truth)
 
@@ -45,6 +46,7 @@ def hidden(first: int) -> str:
         "dials of 2 to 4 positions": [partial(worlds.dial, *dial) for dial in dials],
         "a lamp lit by chance": [partial(worlds.dial, size, "chance") for size in (2, 3, 4)],
         "programmed machine, its step": [partial(worlds.programmed, kind) for kind in kinds],
+        "washer and lift, their steps": [worlds.washer, worlds.lift],
     }
     rows = []
     for name, some in cases.items():

@@ -100,6 +100,24 @@ def test_a_programmed_machine_is_one_system_that_follows_its_steps():
     assert len(system.variables) >= 18 and len(system.states) <= 30 and share > 0.97
 
 
+def test_a_program_remembers_through_loops_what_decides_a_branch():
+    system, share = score(worlds.washer)
+    assert share > 0.99 and len(system.states) == 10
+
+
+def test_parts_that_take_turns_are_one_program():
+    system, share = score(worlds.lift)
+    assert {"car.up", "door.open"} <= set(system.variables)
+    assert share > 0.95 and len(system.states) <= 30
+
+
+def test_a_long_step_is_told_from_pulses_of_the_same_output():
+    log = [(0, "idle")] * 20 + [(1, "heat")] * 40 + ([(0, "hold")] * 5 + [(1, "hold")] * 3) * 7
+    steam, truth = map(np.array, zip(*(log + [(2, "cool")] * 30) * 40, strict=True))
+    model = qmodel.learn({"steam": steam})
+    assert told(*qmodel.check(model, {"steam": steam}).track.states.values(), truth) > 0.99
+
+
 def test_a_coarse_ball_gets_its_peak_and_no_shortcut():
     [system] = qmodel.learn(worlds.ball(2, every=7)[0]).systems
     height = partial(trend, variable="ball.height")
