@@ -190,7 +190,7 @@ def programmed(kind=0, seed=0, rows=30_000):
 
 
 def washer(seed=0, cycles=30):
-    """It tumbles to and fro and drains twice a cycle. Only what it filled with says what follows."""
+    """It tumbles and drains twice a cycle. Only what it was filled with says what follows."""
     random, log = np.random.default_rng([seed, 8]), []
     for _ in range(cycles):
         program = [("idle", "", 30), ("fill", "soap", 25)]
