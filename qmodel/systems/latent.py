@@ -62,6 +62,7 @@ def find_latent(
 def _search(fit: "_Fit", known: Ints, drivers: Sequence[Bools], price: float) -> Latent | None:
     """Fit from each promising start, the simplest first, and keep the one that nets most bits."""
     events, best = fit.events, None
+    common = np.flatnonzero(np.bincount(events.input[events.input > START]) >= 30)
 
     def net(latent: Latent) -> float:
         further = _states(events, joint(known, latent.value)) - _states(events, known)
@@ -69,7 +70,9 @@ def _search(fit: "_Fit", known: Ints, drivers: Sequence[Bools], price: float) ->
         # An action that often seems to do nothing is the natural suspect.
         silent = events.unmoved[latent.turned_by[events.input]]
         suspect = further <= 2 and silent.sum() > len(silent) / 8
-        return latent.saved - cost + suspect * min(latent.saved, 5)
+        # One that turns only now and then is likely a larger one with some values run together.
+        blurred = np.any(latent.steps[common].max(2) < 0.75)
+        return latent.saved * (1 - 0.25 * blurred) - cost + suspect * min(latent.saved, 5)
 
     # Real events are not quite independent, so anything explains a little of their doubt.
     needed = math.log2(len(drivers)) + 2 + 0.06 * min(fit.plain, 120)
