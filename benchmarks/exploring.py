@@ -41,9 +41,8 @@ MOST_ACTIONS = 1500
 class Examiner:
     """Scores models of the sink on a teacher's run."""
 
-    def __init__(self, folder: Path) -> None:
-        self.trace = qmodel.read(folder / "trace.csv")
-        self.plug = np.loadtxt(folder / "truth.csv", delimiter=",", skiprows=1, usecols=1)
+    def __init__(self, trace: Trace, plug: np.ndarray) -> None:
+        self.trace, self.plug = trace, plug
 
     def score(self, model: Model) -> tuple[float, float]:
         """The shares of the rows in which it tells the plug, and at which it is surprised."""
@@ -61,8 +60,8 @@ class Examiner:
         told, surprised = self.score(qmodel.learn(trace))
         return told >= 0.95 and surprised <= 0.01
 
-    def actions_needed(self, snapshots: Iterator[Snapshot], recorder: Recorder) -> tuple[str, str]:
-        """The actions and the rows up to the first of three good models."""
+    def actions_needed(self, snapshots: Iterator[Snapshot], recorder: Recorder) -> tuple[int, int]:
+        """The actions and the rows up to the first of three good models; no rows if none came."""
         done, due, good = 0, 30, []
         for snapshot in snapshots:
             if snapshot.actions and done >= due:
@@ -72,7 +71,7 @@ class Examiner:
                 break
             done += len(snapshot.actions)
             recorder.append(snapshot.time, not snapshot.time, snapshot.values, snapshot.actions)
-        return (str(good[0][0]), str(good[0][1])) if good else (f"over {done}", "")
+        return good[0] if good else (done, 0)
 
 
 def at_random(world: World, seed: int, pause: float) -> Iterator[Snapshot]:
@@ -84,7 +83,10 @@ def at_random(world: World, seed: int, pause: float) -> Iterator[Snapshot]:
 
 
 def sink(seeds: range, folder: Path) -> str:
-    examiner, rows = Examiner(qmodel.run("sink", folder / "teacher", seed=99).folder), []
+    taught = qmodel.run("sink", folder / "teacher", seed=99).folder
+    plug = np.loadtxt(taught / "truth.csv", delimiter=",", skiprows=1, usecols=1)
+    examiner, rows = Examiner(qmodel.read(taught / "trace.csv"), plug), []
+    totals = np.zeros(3)
     for seed in seeds:
         run = qmodel.run("sink", folder / "explored", explore=True, seed=seed)
         whole = qmodel.read(run.folder / "trace.csv")
@@ -95,9 +97,13 @@ def sink(seeds: range, folder: Path) -> str:
                 agent = (
                     at_random(world, seed, pause) if pause else explore(world, recorder.trace, seed)
                 )
-                needed.append(" / ".join(examiner.actions_needed(agent, recorder)))
+                needed.append(examiner.actions_needed(agent, recorder))
+        totals += [actions for actions, _ in needed]
+        cells = (f"{actions} / {at}" if at else f"over {actions}" for actions, at in needed)
         shares = (f"{share:.1%}" for share in examiner.score(run.model))
-        rows.append([seed, f"{done} / {run.rows}", *shares, *needed])
+        rows.append([seed, f"{done} / {run.rows}", *shares, *cells])
+    means = [f"{total / len(seeds):.0f} ({total / totals[0]:.1f}×)" for total in totals]
+    rows.append(["mean", "", "", "", *means])
     header = ["seed", "whole run: actions / rows", "plug told", "surprised", "explorer needs"]
     return table([*header, "random, every 4 rows", "random, at the explorer's pace"], rows)
 

@@ -1,9 +1,16 @@
 """The explorer, in small worlds that each hide their workings in another way."""
 
+import os
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import qmodel
+from benchmarks.exploring import Examiner, at_random
 from qmodel.agent.explorer import STEPS, explore
 from qmodel.systems.tracking import track
 from qmodel.trace.record import Recorder
@@ -126,9 +133,41 @@ def test_it_finds_the_hidden_plug_and_stops_by_itself(sink):
     assert np.mean(values[track(model, fresh).states[system.name]] == plug) > 0.95
 
 
-def test_it_tries_everything_but_spends_most_on_what_works(sink):
+def test_it_tries_everything_but_far_more_often_what_works(sink):
     assert sink[1].actions.keys() == set(Sink.actions)
-    assert done(sink[1], Basin.actions) > done(sink[1], IDLE)
+    idle = max(done(sink[1], [action]) for action in IDLE)
+    assert all(done(sink[1], [action]) > 2 * idle for action in Basin.actions)
+
+
+def test_it_needs_under_half_the_actions_of_random_choice(tmp_path):
+    lesson = play(Basin(), 3000, seed=5)
+    plug = np.cumsum(["push button" in row.actions for row in lesson]) % 2
+    examiner, needed = Examiner(qmodel.read(log_of(lesson)), plug), np.zeros(2)
+    for seed, chance in product(range(4), (0, 1)):
+        with Recorder(tmp_path) as recorder:
+            agent = at_random(Sink(), seed, 20) if chance else explore(Sink(), recorder.trace, seed)
+            actions, rows = examiner.actions_needed(agent, recorder)
+        assert rows
+        needed[chance] += actions
+    assert needed[0] <= needed[1] / 2
+
+
+def test_it_stops_although_more_rows_would_give_more_states(tmp_path):
+    run = qmodel.run("ball", tmp_path, explore=True, seed=4)
+    assert run.rows < 0.8 * STEPS
+    assert {"drop ball", "move ball to air"} <= set(run.model.systems[0].actions)
+
+
+def test_a_seed_gives_the_same_run_in_every_process(tmp_path):
+    code = "import sys, tests.test_explore as t; t.explored(t.Sink(), sys.argv[1], steps=1500)"
+    for salt in "12":
+        subprocess.run(
+            [sys.executable, "-c", code, tmp_path / salt],
+            cwd=Path(__file__).parents[1],
+            env=os.environ | {"PYTHONHASHSEED": salt},
+            check=True,
+        )
+    assert (tmp_path / "1/trace.csv").read_text() == (tmp_path / "2/trace.csv").read_text()
 
 
 def test_it_does_not_repeat_an_earlier_run(sink):
@@ -150,7 +189,7 @@ def test_it_waits_for_a_slow_process_through_noise(tmp_path):
 
 def test_it_finds_a_late_effect(tmp_path):
     trace = explored(Doorbell(), tmp_path, steps=5000)
-    assert max(trace.actions, key=lambda action: len(trace.actions[action])) == "push bell"
+    assert qmodel.learn(trace).systems[0].actions == ["push bell"]
 
 
 def test_it_resets_when_a_thing_falls_off_the_world(tmp_path):

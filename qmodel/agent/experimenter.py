@@ -14,7 +14,9 @@ from qmodel.trace.trace import Trace
 from qmodel.worlds.world import Snapshot
 
 ENOUGH = 0.15
-"""No prize above this is left once each action that works was tried six times in each state."""
+"""No prize above this is left once each action that works was tried four times in each state."""
+SLIPS = (1, 0, 1, 0, 2)
+"""How many actions that show nothing go before each try in turn."""
 
 
 class Experimenter:
@@ -34,9 +36,12 @@ class Experimenter:
         self.recent: deque[Snapshot] = deque(maxlen=40)
         self.rows = len(trace) - 1
         self.rest = int(np.clip(1 / trace.step, 15, 100))
-        """The least rows for which a state at rest is shown: a second, within bounds."""
+        """The rows for which a start, or the end of something new, is shown: about a second."""
         self.long = int(np.clip(budget / 10 / max(len(actions), 1), 3, 3 * self.rest))
-        self.outlook = Outlook(trace, actions, [], self.long)
+        self.brief = self.rest * 2 // 5
+        self.pause = max(self.brief, 15)
+        """The least rows at rest before a try, so that each effect has one cause."""
+        self.outlook = Outlook(trace, actions, [], self.long, self.brief)
         self.resets = self.news = 0
         """The resets that it chose, and the last row in which a record was broken."""
 
@@ -65,8 +70,7 @@ class Experimenter:
             if worth < ENOUGH and self.rows > 1.02 * self.outlook.rows:
                 self._learn()
                 continue
-            stable = all(agenda.stable for agenda in self.outlook.agendas)
-            if worth < (ENOUGH if stable else ENOUGH / 2):
+            if worth < ENOUGH:
                 return
             if option is None:
                 self.resets += 1
@@ -78,7 +82,7 @@ class Experimenter:
                 yield from self._try(machine, option)
 
     def _learn(self) -> None:
-        self.outlook = Outlook(self.recorded(), self.actions, self.recent, self.long)
+        self.outlook = Outlook(self.recorded(), self.actions, self.recent, self.long, self.brief)
 
     def _choose(self) -> tuple[float, int, int | None]:
         """The best prize in reach, the machine that has it, and what to do now; None resets."""
@@ -115,25 +119,35 @@ class Experimenter:
     def _try(self, machine: int, action: int) -> Iterator[Step]:
         outlook = self.outlook
         agenda, state = outlook.agendas[machine], outlook.states[machine]
-        works = agenda.influences[action] > 0
-        silent = np.flatnonzero(agenda.silent[state])
-        if works and len(silent) and self.random.random() < 0.4:
-            action = int(self.random.choice(silent))  # What follows it may then differ.
-        # A process is interrupted anywhere along its way, and a rest only once it is plain.
-        age = min(agenda.lasts[state], QUIET_ROWS) * self.random.uniform(0.1, 0.8)
-        if not agenda.moving[state] or agenda.lasts[state] == np.inf:
-            age = min(age, self.rest * self.random.uniform(1, 2))
-        if works:
+        if agenda.influences[action]:
+            # A process is interrupted anywhere along its way, and a rest only once it is plain.
+            age = min(agenda.lasts[state], QUIET_ROWS) * self.random.uniform(0.35, 0.8)
+            if not agenda.moving[state] or agenda.lasts[state] == np.inf:
+                age = min(age, self.pause * self.random.uniform(1, 2))
             yield from self._stay(machine, int(age) - outlook.ages[machine])
+            # With and without what may turn something hidden, so that the outcomes can be compared.
+            silent = np.flatnonzero(agenda.silent[state])
+            if len(silent) and action not in silent:
+                for _ in range(SLIPS[int(agenda.tried[state, action]) % len(SLIPS)]):
+                    if outlook.states[machine] == state:
+                        yield from self._do(machine, int(self.random.choice(silent)))
+                        yield from self._stay(machine, self.pause)
             if outlook.states[machine] != state:
                 agenda.tried[state, action] += 0.3  # It may be too brief to act in.
                 return
+        yield from self._do(machine, action)
+
+    def _do(self, machine: int, action: int) -> Iterator[Step]:
+        outlook = self.outlook
+        agenda, before = outlook.agendas[machine], outlook.states
         # Once its quick tries have shown nothing, an idle action is given time for a late effect.
-        slow = agenda.hasty[action] and agenda.tried[state, action] > 0
-        for each, now in zip(outlook.agendas, outlook.states, strict=True):
-            each.tried[now, action] += 1
-            each.hasty[action] &= not slow
+        slow = agenda.hasty[action] and agenda.tried[before[machine], action] > 0
         yield (self.actions[action],)
         yield from [()] * (max(outlook.lag, self.long * slow) - 1)
-        if works and outlook.states[machine] == state:
+        late = agenda.influences[action] and not agenda.prompt[action]
+        if late and outlook.states[machine] == before[machine]:
             yield from self._stay(machine, int(self.long * self.random.uniform(0.3, 1)))
+        for each, was, now in zip(outlook.agendas, before, outlook.states, strict=True):
+            each.tried[was, action] += 1
+            each.vain[was, action] = (each.vain[was, action] + 1) * (was == now)
+            each.hasty[action] &= not slow

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from qmodel.agent.agenda import Agenda, Deeds, Machine, influence
-from qmodel.arrays import Floats, Ints, examples, joint
+from qmodel.arrays import Floats, Ints, examples, filled, joint
 from qmodel.perception.triples import Observer
 from qmodel.regions.dwell import dwell_space
 from qmodel.rules.rule import RuleSet
@@ -28,18 +28,28 @@ class Outlook:
     """
 
     def __init__(
-        self, trace: Trace, actions: Sequence[str], recent: Sequence[Snapshot], long: int
+        self,
+        trace: Trace,
+        actions: Sequence[str],
+        recent: Sequence[Snapshot],
+        long: int,
+        brief: int,
     ) -> None:
-        """`recent` are the snapshots of the trace's last rows; `long` is as in Deeds."""
+        """`recent` are the snapshots of the trace's last rows. The rest is as in Deeds."""
         spaces = {name: dwell_space(trace, name) for name in trace.variables}
         model, states = learn_systems(trace, RuleSet(spaces=spaces, rules=[]))
         others = {name: space for name, space in spaces.items() if name not in model.senses}
         senses = find_senses(trace, others) | model.senses
         self.rows = len(trace)
         self.lag = 2 + min(max((s.window + s.smoothing for s in senses.values()), default=1), 10)
-        deeds = Deeds.of(trace, actions, self.lag, long)
+        deeds = Deeds.of(trace, actions, self.lag, long, brief)
         readings = {name: read(trace, name, sense) for name, sense in senses.items()}
         sway = {name: influence(readings[name], trace.first, deeds) for name in senses}
+        for name in (name for name, sense in senses.items() if sense.window):
+            # In so short a trace a sense may be poor, but a large move is plain without one.
+            sway[name] = np.maximum(
+                sway[name], influence(_eighths(trace, name), trace.first, deeds)
+            )
         self._loose = {name: senses[name] for name in senses if name in others and sway[name].any()}
 
         machines = [_machine(s, states[s.name], actions, sway) for s in model.systems]
@@ -74,6 +84,12 @@ class Outlook:
             states.append(self._combinations.get(tuple(states), len(self._combinations)))
         self.ages = self.ages * (0 if first else np.equal(states, self.states)) + 1
         self.states = states
+
+
+def _eighths(trace: Trace, name: str) -> Ints:
+    """The eighth of its range that the variable is in."""
+    values = filled(trace.variables[name], np.isfinite(trace.variables[name]))
+    return np.digitize(values, np.linspace(values.min(), values.max(), 9)[1:-1])
 
 
 def _machine(
