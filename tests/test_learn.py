@@ -78,12 +78,28 @@ def test_a_dial_that_slips_is_told_nearly_as_well_as_by_the_true_model():
     assert ideal - 0.04 <= score(world, seed=5)[1] < 0.99
 
 
+def test_a_slipping_dial_that_gates_a_quantity_keeps_all_its_positions():
+    random = np.random.default_rng(1)
+    action = random.choice(["", "select", "start"], 12_000, p=[0.88, 0.04, 0.08])
+    worked = random.random(12_000) > 0.05
+    position = np.cumsum(worked & (action == "select")) % 4
+    on = np.cumsum(worked & (action == "start") & (position == 3)) % 2
+    flow = np.convolve(on, 10 / 2.0 ** np.arange(9))[:12_000] + random.normal(0, 0.3, 12_000)
+    [system] = qmodel.learn({"action": action, "pump.run": on, "pump.flow": flow}).systems
+    assert [hidden.values for hidden in system.hidden] == [4]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_chance_invents_nothing(seed):
     [system] = qmodel.learn(worlds.dial(3, "chance", seed)[0]).systems
     assert not system.hidden and len(system.states) == 2
     presses = [t.probability for t in system.transitions if t.action == "press button"]
     assert presses == pytest.approx([0.5] * 4, abs=0.1)
+
+
+def test_a_large_machine_in_plain_sight_has_nothing_hidden():
+    [system] = qmodel.learn(worlds.Machine.random(200, 200, 3).walk(8000)[0]).systems
+    assert not system.hidden and len(system.states) <= 200
 
 
 @pytest.mark.parametrize("episode", [20, None])
@@ -109,6 +125,30 @@ def test_parts_that_take_turns_are_one_program():
     system, share = score(worlds.lift)
     assert {"car.up", "door.open"} <= set(system.variables)
     assert share > 0.95 and len(system.states) <= 30
+
+
+def test_a_step_number_is_a_code_and_no_quantity():
+    log, step = worlds.programmed(35, rows=12_000)
+    [system] = qmodel.learn(log | {"step": step * 10}).systems
+    numbers = {state.values["step"].region for state in system.states if not state.inferred}
+    assert {(one.low, one.high) for one in numbers} == {(n * 10, n * 10) for n in set(step)}
+
+
+def test_a_motor_with_an_inrush_is_seen_to_come_to_rest():
+    random, on, amps = np.random.default_rng(2), [], []
+    for run, rest in random.integers([20, 100], [40, 300], (45, 2)):
+        on += [0] * rest + [1] * run
+        amps += [0] * rest + [*(1.8 * random.normal(1, 0.04, run) + 2.7 / 2.0 ** np.arange(run))]
+    [system] = qmodel.learn({"run": np.array(on), "amps": np.round(amps, 1)}).systems
+    idle = [state for state in system.states if 0 in state.values["run"].region]
+    assert idle and all(0 in state.values["amps"].region for state in idle)
+
+
+def test_a_thermostat_that_keeps_perfect_time_is_a_system():
+    log, random = worlds.workshop(44)[0], np.random.default_rng(0)
+    log["chiller"] = (np.arange(20_000) % 130 < 50) * 1
+    log["brine"] = np.cumsum(np.where(log["chiller"], -0.08, 0.05)) + random.normal(0, 0.05, 20_000)
+    assert ["chiller", "brine"] in [system.variables for system in qmodel.learn(log).systems]
 
 
 def test_a_long_step_is_told_from_pulses_of_the_same_output():

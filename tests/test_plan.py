@@ -108,7 +108,7 @@ def test_a_stochastic_machine_of_200_states():
         for name in names
         for action in "abc"
     }
-    plan = qmodel.plan(Automaton(moves, ["p0"]).learned(100, 300), "place = p199")
+    plan = qmodel.plan(Automaton(moves, ["p0"]).learned(100, 1200), "place = p199")
     place, chance = "p0", 1.0
     for step in plan.steps:
         [onward] = step.until["place"].region.values

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats, changes, runs
+from qmodel.arrays import Bools, Floats, changes, grouped, runs
 from qmodel.perception.space import Categories, Interval, Space
 from qmodel.regions.histogram import BINS, SHARE, Histogram
 from qmodel.regions.levels import noisy_levels
@@ -35,7 +35,7 @@ def landmarks(values: Floats, first: Bools) -> list[Interval]:
 
 
 def codes(values: Floats) -> Floats | None:
-    """The values of a variable that has only a few, or that leaps among some dozens."""
+    """The values of a variable that has only a few, or some dozens that are no quantity."""
     if len(np.unique(spread(values))) > MOST_CODES:
         return None
     visited = values[changes(values) & np.isfinite(values)]
@@ -47,7 +47,17 @@ def codes(values: Floats) -> Floats | None:
     leap = np.median(np.abs(np.diff(np.searchsorted(levels, visited[:SAMPLE]))))
     gaps = np.diff(levels)
     regular = len(levels) <= 2 * FEW or np.median(gaps) < 1.01 * gaps.min()
-    return levels if regular and leap >= max(2, len(levels) / 6) else None
+    leaps = regular and leap >= max(2, len(levels) / 6)
+    return levels if leaps or _numbers_steps(values, levels) else None
+
+
+def _numbers_steps(values: Floats, levels: Floats) -> bool:
+    """Whether each value is kept for a time of its own. A quantity passes neighbours alike."""
+    starts, lengths = runs(changes(values[: 10 * SAMPLE]))
+    known = np.isfinite(values[starts])
+    stays = grouped(np.searchsorted(levels, values[starts][known]), lengths[known])
+    usual = np.log([np.median(some) + 4 for some in stays if len(some) > 2])
+    return len(usual) > FEW and bool(np.quantile(np.abs(np.diff(usual)), 0.7) > 0.3)
 
 
 @dataclass(frozen=True)

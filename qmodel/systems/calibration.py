@@ -34,7 +34,7 @@ def calibrate(trace: Trace, name: str, space: Space) -> Sense:
     values = filled(values, np.isfinite(values))
     sigma = noise(values, first)
     low, high = np.quantile(spread(values), [0.001, 0.999])
-    sense = Sense(space, margin=2 * sigma)
+    sense = Sense(space, margin=min(2 * sigma, 0.7 * _depth(space, spread(values))))
     step = max((high - low) / LEVELS, 6 * sigma, quantum(values))
     if name in trace.controls or not step:
         return sense
@@ -60,6 +60,15 @@ def calibrate(trace: Trace, name: str, space: Space) -> Sense:
         if 8 * window > leg or not _flickers(sense, values, first, ticks):
             return sense
         window, sigma = 2 * window, max(1.2 * sigma, pace * window / 8)
+
+
+def _depth(space: Space, values: Floats) -> float:
+    """The least that a rest lies inside its band. With a wider margin it would never be entered."""
+    depths = [math.inf]
+    for band in (region for region in space if isinstance(region, Interval) and region.dwell):
+        if len(inside := values[(band.low <= values) & (values <= band.high)]):
+            depths += [np.median(inside) - band.low, band.high - np.median(inside)]
+    return float(min(depths))
 
 
 def _without_stairs(space: Space) -> Space:

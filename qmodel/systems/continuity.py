@@ -11,6 +11,7 @@ from qmodel.arrays import Floats, Ints, changes
 from qmodel.perception.space import Interval, Region
 from qmodel.systems.course import Course, hull
 from qmodel.systems.model import Duration, Quality, State, System, Transition
+from qmodel.systems.states import MOST_MODES
 from qmodel.systems.tally import weighed
 from qmodel.trace.trace import Trace
 
@@ -109,6 +110,7 @@ class _Mender:
     def __init__(self, system: System, lead: Course, courses: Sequence[Course]) -> None:
         self.system, self.lead, self.courses = system, lead, courses
         self.zones = [zone for zone in lead.zones if isinstance(zone, Interval)]
+        self.room = min(len(system.states) + _MOST_INFERRED, MOST_MODES + 2)
         self.states = {state.id: state for state in system.states}
         self.edges = {(t.source, t.target): t for t in system.transitions if t.action is None}
         self.places: dict[str, Place] = {}
@@ -120,7 +122,7 @@ class _Mender:
                 self.places[state.id] = Place(inside[0], inside[-1], quality.trend)
 
     def replace(self, shortcut: Transition, path: list[Place]) -> None:
-        if sum(state.inferred for state in self.system.states) + len(path) > _MOST_INFERRED:
+        if len(self.system.states) + len(path) > self.room:
             return
         source, target = self.states[shortcut.source], self.states[shortcut.target]
         legs = [self._leg(place, source, target) if place.trend else None for place in path]

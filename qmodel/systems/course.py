@@ -65,6 +65,12 @@ class Course:
         return self.measured and not rests and not moves
 
     @property
+    def swings(self) -> bool:
+        """Whether it takes its time both to rise and to fall, where a clock leaps back."""
+        longest = (self.typical[self.trend == way].max(initial=0) for way in (1, -1))
+        return bool(min(longest) > 1.5 * self.sense.lag)
+
+    @property
     def lag(self) -> Ints:
         """For each phase, the rows that it may take to see its end: none, for a clean rest."""
         rests = np.array([zone.dwell for zone in self.zones])[self.zone]

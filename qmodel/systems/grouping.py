@@ -73,9 +73,11 @@ def find_groups(
 
 
 def _only_keeps_time(group: Group) -> bool:
-    """Clocks, or lights that blink in step. A program on timers has more than two modes."""
+    """Clocks, or lights that blink in step. Not a thermostat, nor a program on timers."""
     switches = [course.phase[:20_000] for course in group.courses if not course.measured]
     periodic = all(course.periodic for course in group.courses)
+    if switches and any(course.swings for course in group.courses):
+        return False
     return periodic and not group.actions and (not switches or joint(*switches).max() < 2)
 
 

@@ -14,10 +14,12 @@ import numpy as np
 from qmodel.arrays import Bools, Floats, Ints, examples, joint, sums
 from qmodel.systems.events import START, Events
 from qmodel.systems.mechanisms import Guess, colourings, guesses, price_of
-from qmodel.systems.score import code_length
+from qmodel.systems.score import code_length, saving
 
 _SEARCHED = 1500
 """The events with an uncertain outcome that are enough to search on."""
+_USUAL_LUCK = 10.0
+"""The bits of luck that the bar for any variable already allows for."""
 
 
 @dataclass(frozen=True)
@@ -61,19 +63,7 @@ def find_latent(
 
 def _search(fit: "_Fit", known: Ints, drivers: Sequence[Bools], price: float) -> Latent | None:
     """Fit from each promising start, the simplest first, and keep the one that nets most bits."""
-    events, best = fit.events, None
-    common = np.flatnonzero(np.bincount(events.input[events.input > START]) >= 30)
-
-    def net(latent: Latent) -> float:
-        further = _states(events, joint(known, latent.value)) - _states(events, known)
-        cost = further / 2 + max(further - 2, 0) * price * len(events)
-        # An action that often seems to do nothing is the natural suspect.
-        silent = events.unmoved[latent.turned_by[events.input]]
-        suspect = further <= 2 and silent.sum() > len(silent) / 8
-        # One that turns only now and then is likely a larger one with some values run together.
-        blurred = np.any(latent.steps[common].max(2) < 0.75)
-        return latent.saved * (1 - 0.25 * blurred) - cost + suspect * min(latent.saved, 5)
-
+    best = None
     # Real events are not quite independent, so anything explains a little of their doubt.
     needed = math.log2(len(drivers)) + 2 + 0.06 * min(fit.plain, 120)
     for _, steps, value, trusted in sorted(_starts(fit, drivers), key=lambda s: price_of(s.steps)):
@@ -83,9 +73,29 @@ def _search(fit: "_Fit", known: Ints, drivers: Sequence[Bools], price: float) ->
             latent = fit.thinned(latent)
         # More values must do clearly better, since they also soak up what is merely coarse.
         larger = best and price_of(steps) > price_of(best.steps.argmax(2))
-        if (bits := net(latent)) > needed + (0.08 * latent.saved + 5 if larger else 0):
+        bits = _net(fit, latent, known, price)
+        if bits > needed + (0.08 * latent.saved + 5 if larger else 0):
             best, needed = latent, bits
     return best
+
+
+def _net(fit: "_Fit", latent: Latent, known: Ints, price: float) -> float:
+    """The bits that a variable saves beyond luck, less those for its states."""
+    events = fit.events
+    # Where each situation is rare, even values dealt out at random seem to save something.
+    shuffled = np.random.default_rng(0).permutation(latent.value)
+    luck = max(saving(fit.context, shuffled, events.state) - _USUAL_LUCK, 0)
+    # One that turns only now and then is likely a larger one with some values run together.
+    common = np.flatnonzero(np.bincount(events.input[events.input > START]) >= 30)
+    blurred = bool(np.any(latent.steps[common].max(2) < 0.75))
+    saved = latent.saved * (1 - 0.25 * blurred) - 2 * luck
+
+    further = _states(events, joint(known, latent.value)) - _states(events, known)
+    # An action that often seems to do nothing is the natural suspect.
+    silent = events.unmoved[latent.turned_by[events.input]]
+    if further <= 2 and silent.sum() > len(silent) / 8:
+        saved += min(saved, 5)
+    return saved - further / 2 - max(further - 2, 0) * price * len(events)
 
 
 def _starts(fit: "_Fit", drivers: Sequence[Bools]) -> list[Guess]:

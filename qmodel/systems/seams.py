@@ -128,6 +128,7 @@ def _find_seams(
     if len(aspects) < PROGRAM or brief.all():
         return seam
     steps = regular & (visits > 0.5 * np.median(visits[~brief]))
+    steps &= rows / visits > 0.15 * np.median((rows / visits)[~brief])  # Or a sensor only lags.
     return seam & ~steps if np.count_nonzero(steps | ~seam) <= _MOST_STEPS else seam
 
 

@@ -1,7 +1,7 @@
 """The visible states of a system: which distinctions are worth a state."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from qmodel.arrays import Bools, Ints, changes, examples, grouped, joint, runs, 
 from qmodel.systems.course import Course
 from qmodel.systems.delays import credit_delays
 from qmodel.systems.score import entropy, reading_price, saving
-from qmodel.systems.seams import Aspect, Stretches, absorb
+from qmodel.systems.seams import PROGRAM, Aspect, Stretches, absorb
 
 SKEW = 2
 """The rows by which signals that change together may be apart in a log."""
@@ -47,11 +47,12 @@ def find_states(courses: Sequence[Course], action: Ints) -> Visible:
     discrete = _switches(sample, [course for course in courses if not course.measured])
     mode, own = _modes(stretches, discrete)
     quantities = [course for course in courses if course.measured]
-    measured = _quantities(sample, mode[:_SAMPLE], quantities)
+    price = _program_price if len(discrete) >= PROGRAM else reading_price
+    measured = _quantities(sample, mode[:_SAMPLE], quantities, price)
     state = mode
     if measured:
         state, solid = _split(stretches, mode, measured)
-        state, own = _join_legs(stretches, state, mode, quantities), own & solid
+        own = own & solid
     lag = max((course.sense.lag for course in measured), default=0)
     delayed, credited, waiting = credit_delays(stretches, state, lag)
     mode = mode[examples(state)][delayed]
@@ -66,7 +67,9 @@ def _modes(stretches: Stretches, discrete: Sequence[Course]) -> tuple[Ints, Bool
 
 def _split(stretches: Stretches, mode: Ints, measured: Sequence[Course]) -> tuple[Ints, Bools]:
     aspects = aspects_of(stretches, mode, measured)
-    return absorb(stretches, joint(*(aspect.values for aspect in aspects)), aspects, mode, np.inf)
+    labels = joint(*(aspect.values for aspect in aspects))
+    state, own = absorb(stretches, labels, aspects, mode, np.inf)
+    return _join_legs(stretches, state, mode, measured) if measured else state, own
 
 
 def aspects_of(stretches: Stretches, mode: Ints, measured: Sequence[Course]) -> list[Aspect]:
@@ -118,7 +121,14 @@ def _switches(sample: Stretches, discrete: list[Course]) -> list[Course]:
     return discrete
 
 
-def _quantities(sample: Stretches, mode: Ints, measured: list[Course]) -> list[Course]:
+def _program_price(states: int) -> float:
+    """A program's states form a chain, so each costs its reader no more than the last."""
+    return states / 30 + 10 * (states > MOST_MODES)
+
+
+def _quantities(
+    sample: Stretches, mode: Ints, measured: list[Course], price: Callable[[int], float]
+) -> list[Course]:
     """Add quantities, the best first, while they shorten the description of a row."""
     # What is worth knowing of a quantity is which way it moves, or else where it stands.
     phases = [np.where(c.trend, c.trend + 1, c.zone + 3)[c.phase[sample.start]] for c in measured]
@@ -131,11 +141,7 @@ def _quantities(sample: Stretches, mode: Ints, measured: list[Course]) -> list[C
         moved = np.flatnonzero(changes(state) & ~sample.first)
         before = joint(state[moved - 1], sample.action[moved])
         doubt = entropy(joint(before, state[moved])) - entropy(before)
-        return (
-            sum(unexplained) / math.sqrt(len(phases))
-            + doubt / 3
-            + reading_price(int(state.max()) + 1)
-        )
+        return sum(unexplained) / math.sqrt(len(phases)) + doubt / 3 + price(int(state.max()) + 1)
 
     chosen: list[Course] = []
     least, candidates = cost([]) if measured else 0.0, measured
