@@ -14,12 +14,10 @@ import numpy as np
 from qmodel.arrays import Bools, Floats, Ints, examples, joint, sums
 from qmodel.systems.events import START, Events
 from qmodel.systems.mechanisms import Guess, colourings, guesses, price_of
-from qmodel.systems.score import code_length, saving
+from qmodel.systems.score import code_length
 
 _SEARCHED = 1500
 """The events with an uncertain outcome that are enough to search on."""
-_USUAL_LUCK = 10.0
-"""The bits of luck that the bar for any variable already allows for."""
 
 
 @dataclass(frozen=True)
@@ -73,29 +71,26 @@ def _search(fit: "_Fit", known: Ints, drivers: Sequence[Bools], price: float) ->
             latent = fit.thinned(latent)
         # More values must do clearly better, since they also soak up what is merely coarse.
         larger = best and price_of(steps) > price_of(best.steps.argmax(2))
-        bits = _net(fit, latent, known, price)
+        bits = _net(fit.events, latent, known, price)
         if bits > needed + (0.08 * latent.saved + 5 if larger else 0):
             best, needed = latent, bits
     return best
 
 
-def _net(fit: "_Fit", latent: Latent, known: Ints, price: float) -> float:
-    """The bits that a variable saves beyond luck, less those for its states."""
-    events = fit.events
-    # Where each situation is rare, even values dealt out at random seem to save something.
-    shuffled = np.random.default_rng(0).permutation(latent.value)
-    luck = max(saving(fit.context, shuffled, events.state) - _USUAL_LUCK, 0)
+def _net(events: Events, latent: Latent, known: Ints, price: float) -> float:
+    """The bits that a variable saves, less those for its states."""
     # One that turns only now and then is likely a larger one with some values run together.
     common = np.flatnonzero(np.bincount(events.input[events.input > START]) >= 30)
     blurred = bool(np.any(latent.steps[common].max(2) < 0.75))
-    saved = latent.saved * (1 - 0.25 * blurred) - 2 * luck
+    saved = latent.saved * (1 - 0.25 * blurred)
 
     further = _states(events, joint(known, latent.value)) - _states(events, known)
     # An action that often seems to do nothing is the natural suspect.
     silent = events.unmoved[latent.turned_by[events.input]]
     if further <= 2 and silent.sum() > len(silent) / 8:
         saved += min(saved, 5)
-    return saved - further / 2 - max(further - 2, 0) * price * len(events)
+    # Where each state is rare, even values dealt out at random save most of a bit for each.
+    return saved - further / 2 - max(further - 2, 0) * (1 + price * len(events))
 
 
 def _starts(fit: "_Fit", drivers: Sequence[Bools]) -> list[Guess]:
@@ -111,7 +106,7 @@ def _starts(fit: "_Fit", drivers: Sequence[Bools]) -> list[Guess]:
 def _states(events: Events, hidden: Ints) -> int:
     """How many pairs of a visible state and a hidden value are more than a passing moment."""
     rows = np.bincount(joint(events.state, hidden)[:-1], np.diff(events.row))
-    return np.count_nonzero(rows > 0.015 * rows.sum())
+    return np.count_nonzero(rows > 0.15 * rows.sum() / max(events.state.max(), 10))
 
 
 class _Fit:
