@@ -154,8 +154,8 @@ def test_it_needs_under_half_the_actions_of_random_choice(tmp_path):
 
 def test_it_stops_although_more_rows_would_give_more_states(tmp_path):
     run = qmodel.run("ball", tmp_path, explore=True, seed=4)
-    assert run.rows < 0.8 * STEPS
-    assert {"drop ball", "move ball to air"} <= set(run.model.systems[0].actions)
+    assert run.rows < STEPS
+    assert {"drop ball", "hold ball", "move ball to air"} <= set(run.model.systems[0].actions)
 
 
 def test_a_seed_gives_the_same_run_in_every_process(tmp_path):

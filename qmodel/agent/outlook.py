@@ -53,6 +53,10 @@ class Outlook:
         self._loose = {name: senses[name] for name in senses if name in others and sway[name].any()}
 
         machines = [_machine(s, states[s.name], actions, sway) for s in model.systems]
+        for machine in machines:  # What fails in most states may still be sure in one.
+            machine.influences[:] = np.maximum(
+                machine.influences, influence(machine.state, trace.first, deeds)
+            )
         for name, sense in self._loose.items():
             trends = decode(sense, np.arange(alphabet(sense)))[1]
             machines.append(Machine(readings[name], trends != 0, sway[name]))
