@@ -127,6 +127,13 @@ def test_parts_that_take_turns_are_one_program():
     assert share > 0.95 and len(system.states) <= 30
 
 
+def test_a_flashing_lamp_doubles_no_step():
+    log = worlds.programmed(35, rows=12_000)[0]
+    lamp = (log["Q0"] | log["Q1"]) * (np.arange(12_000) // 6 % 2)
+    [plain], [flashing] = (qmodel.learn(log | more).systems for more in ({}, {"lamp": lamp}))
+    assert "lamp" in flashing.variables and len(flashing.states) == len(plain.states)
+
+
 def test_a_step_number_is_a_code_and_no_quantity():
     log, step = worlds.programmed(35, rows=12_000)
     [system] = qmodel.learn(log | {"step": step * 10}).systems

@@ -124,9 +124,8 @@ def _phrase(thing: str, what: str, quality: Quality, sense: Sense, arrival: int)
     if _is_switch(sense) and place in ("0", "1"):
         if _QUALITY.match(what):
             return f"{thing} {'not ' * (place == '0')}{what}{news}"
-        return f"{subject.removesuffix(' on')} {'on' if place == '1' else 'off'}{news}".replace(
-            "  ", " "
-        )
+        switch = re.sub(r"(?i)[ _]on$", "", subject.strip())
+        return f"{'' if switch.lower() == 'on' else switch} {'on' if place == '1' else 'off'}{news}"
     if quality.region.dwell and sense.window:
         return f"{subject} steady at {place}{news}"
     if not sense.window:

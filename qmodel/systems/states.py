@@ -104,12 +104,15 @@ def _join_legs(stretches: Stretches, state: Ints, mode: Ints, courses: Sequence[
 
 
 def _switches(sample: Stretches, discrete: list[Course]) -> list[Course]:
-    """The discrete variables, less those that multiply the modes past what can be read."""
+    """The discrete variables, less flashing lamps and those that make too many modes to read."""
     most = MOST_STATES if np.mean(sample.length * (sample.action > 0) == 1) > 0.9 else MOST_MODES
 
     def size(chosen: list[Course]) -> int:
         return int(_modes(sample, chosen)[0].max()) + 1
 
+    if most == MOST_MODES and len(discrete) > PROGRAM:
+        usual = float(np.median([len(course.runs[0]) for course in discrete]))
+        discrete = [course for course in discrete if not _flashes(course, usual)]
     while len(discrete) > 1 and (now := size(discrete)) > most:
         fewer = [[other for other in discrete if other is not course] for course in discrete]
         sizes = [size(chosen) for chosen in fewer] if len(discrete) < 40 else []
@@ -119,6 +122,14 @@ def _switches(sample: Stretches, discrete: list[Course]) -> list[Course]:
             calm = sorted(discrete, key=lambda course: len(course.runs[0]))
             discrete = calm[: len(calm) * 3 // 4]
     return discrete
+
+
+def _flashes(course: Course, usual: float) -> bool:
+    """Whether it goes on and off far more than the `usual` number of times, and evenly."""
+    starts, lengths = course.runs
+    even = np.abs(lengths - np.median(lengths)) <= np.median(lengths) // 5
+    switch = len(np.unique(course.phase[starts])) == 2
+    return switch and len(starts) > 2.5 * usual and bool(even.mean() > 0.65)
 
 
 def _program_price(states: int) -> float:
