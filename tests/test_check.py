@@ -123,6 +123,19 @@ def test_a_state_that_lasts_too_long(crossing):
     assert row < surprise.alarm.row < row + 60
 
 
+def test_an_uneven_wait_is_allowed_more_than_a_timed_step():
+    def log(idles, works):
+        rows = np.column_stack([idles, works, np.full(len(idles), 10)]).ravel()
+        return {"step": np.repeat(["idle", "work", "eject"] * len(idles), rows)}
+
+    idles, works = np.tile([8, 20, 12, 5, 30, 15, 9, 60, 14, 150], 5), np.full(50, 30)
+    model = qmodel.learn(log(idles, works))
+    idles[20] = 400
+    assert not qmodel.check(model, log(idles, works)).surprises
+    works[30] = 80
+    assert kinds(qmodel.check(model, log(idles, works))) == ["too long"]
+
+
 def test_a_broken_rule_on_a_variable_in_no_system():
     def log(seed):
         x = np.random.default_rng(seed).random(4000)

@@ -1,5 +1,6 @@
 """The ways in which a log can depart from one system of a model. No alarm uses a later row."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 
 from qmodel.arrays import Bools, Ints, changes, examples, joint, runs
 from qmodel.perception.space import Value
-from qmodel.systems.model import Model, State, System
+from qmodel.systems.model import Model, State, System, Transition
 from qmodel.systems.readings import decode, misfits
 from qmodel.systems.tracking import Track
 from qmodel.trace.trace import JOIN, Trace
@@ -206,20 +207,8 @@ class Watch:
 
     def _overstays(self) -> Iterator[Alarm]:
         """A state that time always ends, lasting far longer than it ever did."""
-        limits = np.full(len(self.states), np.inf)
         timed = [t for t in self.system.observed if t.duration]
-        for number, state in enumerate(self.states):
-            exits = [t for t in timed if t.source == state.id]
-            count = sum(t.count for t in exits)
-            if (
-                state.duration
-                and count >= max(3, state.visits / 4)
-                and not any(t.when for t in exits)
-            ):
-                longest = max(t.duration.longest for t in exits if t.duration)
-                if state.duration.longest <= 1.2 * longest:
-                    spread = 1 - state.duration.typical / state.duration.longest if longest else 0
-                    limits[number] = state.duration.longest * (1.5 + 3 * spread / count**0.5)
+        limits = np.array([_limit(s, [t for t in timed if t.source == s.id]) for s in self.states])
         # The tracker may mistake a state for one that looks the same.
         if any(not hidden.actions for hidden in self.system.hidden):
             looks = [state.look for state in self.states]
@@ -250,3 +239,19 @@ class Watch:
         starts, lengths = runs(changes(holds))
         found = starts[holds[starts] & (lengths >= min(self.settle + 1, self.usual[state] / 2))]
         return row + int(found[0] if len(found) else _HORIZON)
+
+
+def _limit(state: State, exits: list[Transition]) -> float:
+    """How long the state may last, given the ways in which time ends it."""
+    count, waits = sum(t.count for t in exits), [t.duration for t in exits if t.duration]
+    if not state.duration or count < max(3, state.visits / 4) or any(t.when for t in exits):
+        return np.inf
+    longest, typical = max(wait.longest for wait in waits), max(wait.typical for wait in waits)
+    if state.duration.longest > 1.2 * longest:
+        return np.inf
+    if not typical:
+        return 2 * longest
+    spread = 1 - state.duration.typical / state.duration.longest
+    # A wait for a person or a part has a long tail, and its record soon falls.
+    tail = math.pow(longest / typical, 0.6)
+    return state.duration.longest * max(1.5 + 3 * spread / math.sqrt(count), tail)
