@@ -52,7 +52,7 @@ def find_states(courses: Sequence[Course], action: Ints) -> Visible:
     state = mode
     if measured:
         state, solid = _split(stretches, mode, measured)
-        own = own & solid
+        state, own = _join_legs(stretches, state, mode, quantities), own & solid
     lag = max((course.sense.lag for course in measured), default=0)
     delayed, credited, waiting = credit_delays(stretches, state, lag)
     mode = mode[examples(state)][delayed]
@@ -67,9 +67,7 @@ def _modes(stretches: Stretches, discrete: Sequence[Course]) -> tuple[Ints, Bool
 
 def _split(stretches: Stretches, mode: Ints, measured: Sequence[Course]) -> tuple[Ints, Bools]:
     aspects = aspects_of(stretches, mode, measured)
-    labels = joint(*(aspect.values for aspect in aspects))
-    state, own = absorb(stretches, labels, aspects, mode, np.inf)
-    return _join_legs(stretches, state, mode, measured) if measured else state, own
+    return absorb(stretches, joint(*(aspect.values for aspect in aspects)), aspects, mode, np.inf)
 
 
 def aspects_of(stretches: Stretches, mode: Ints, measured: Sequence[Course]) -> list[Aspect]:
