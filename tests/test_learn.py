@@ -203,6 +203,17 @@ def test_parts_recombine_to_the_whole(tank):
         assert combined[one, other]["tank.level"] == pytest.approx(rate, abs=0.15 * fastest)
 
 
+def test_steps_that_never_push_at_once_are_no_parts():
+    lengths = np.random.default_rng(0).integers(20, 30, 240)
+    step = np.repeat(np.arange(240) % 4, lengths)
+    level = np.zeros(len(step))
+    for row in range(1, len(step)):
+        level[row] = max(level[row - 1] + [2, 1, 0, -6][step[row]], 0)
+    outputs = {name: (step == n) * 1 for n, name in [(0, "coarse"), (1, "fine"), (3, "dump")]}
+    [system] = qmodel.learn(outputs | {"level": level}).systems
+    assert "level" in system.variables and not system.parts
+
+
 def test_a_few_wrong_rows_add_no_state(tank):
     log, random = worlds.tank(31, noise=0.005)[0], np.random.default_rng(1)
     log["pump.on"][random.integers(12_000, size=40)] ^= 1

@@ -58,6 +58,8 @@ def find_parts(system: System, variable: str, switches: list[str]) -> list[Syste
         product(*([(factor, value) for value in settings[factor]] for factor in chosen)),
         key=lambda terms: abs(sum(pushes[term] for term in terms)),
     )
+    if not any(sum(_setting(s, factor) != base for factor, base in idle) > 1 for s, _ in free):
+        return []  # They are steps, one after another, and never push at once.
     rest_rate = sum(pushes[term] for term in idle) / len(idle)
     if abs(rest_rate) < 0.05 * np.abs(rates).max():
         rest_rate = 0.0
