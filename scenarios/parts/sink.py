@@ -11,8 +11,8 @@ DROP = 0.035
 """The radius of a sphere of water."""
 LENGTH, WIDTH, DEPTH = 0.355, 0.212, 0.27
 """Five spheres by three: they pack at once, so a full sink does not go on taking more."""
-DRAIN = 0.155
-"""The length of the slot in the floor. Spheres jam in one that is under two of them long."""
+DRAIN = 0.185
+"""The length of the slot in the floor. Spheres that can stand on its edges arch over it and jam."""
 SLOPE = math.radians(5)
 WALL = 0.03
 POOL = 85
