@@ -181,7 +181,7 @@ class _Occupancy(Histogram):
         elif not self.counted:  # A level that is approached is never quite reached.
             low, high = low - 0.03 * (high - low), high + 0.03 * (high - low)
         # Beyond a limit there is only more noise.
-        room = 2 * self.sigma + self.bin * (1 + self.size // 50 * self.counted)
+        room = 2 * self.sigma + self.bin * (1 + min(self.size // 30, 4) * self.counted)
         if low - room <= self.low:
             low = min(low, self.low) - room
         if high + room >= self.high:

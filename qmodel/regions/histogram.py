@@ -52,7 +52,8 @@ class Histogram:
             beside = np.convolve(peaked, np.ones(5 if self.counted else 3))[1 + self.counted :]
             peaked |= (beside[: self.size] > 0) & (self.counts > least / 2)
         full = np.flatnonzero(peaked)
-        gap = max(2, 1.2 * self.sigma / self.bin) if self.size > 20 else 1
+        gap = max(2, 1.2 * self.sigma / self.bin, self.counted * min(self.size // 16, 4))
+        gap = gap if self.size > 20 else 1
         groups = np.split(full, np.flatnonzero(np.diff(full) > gap) + 1)
         parts = [self._core(*part) for g in groups if len(g) for part in self._parted(g[0], g[-1])]
         least_rows = SHARE / 4 * len(self.values)

@@ -71,16 +71,22 @@ class Course:
         return bool(min(longest) > 1.5 * self.sense.lag)
 
     @property
+    def rests(self) -> Bools:
+        """Whether each phase is in a zone of rest."""
+        return np.array([zone.dwell for zone in self.zones])[self.zone]
+
+    @property
     def lag(self) -> Ints:
         """For each phase, the rows that it may take to see its end: none, for a clean rest."""
-        rests = np.array([zone.dwell for zone in self.zones])[self.zone]
-        return np.where(rests & (not self.sense.margin), 0, self.sense.lag)
+        return np.where(self.rests & (not self.sense.margin), 0, self.sense.lag)
 
     @cached_property
     def scale(self) -> Floats:
         """For each phase of a quantity, the rows beside which a part of it counts as brief."""
         moving = self.typical[self.trend != 0]
         least = np.median(moving[moving > 0]) if moving.any() else np.median(self.runs[1])
+        # Away from any rest, standing still may be a mere hesitation in the longest move.
+        least = np.where(self.rests, least, max(least, moving.max(initial=0)))
         # With no lag, even the shortest move is real, and only its own length is its measure.
         return np.where(self.trend != 0, self.typical * (self.sense.lag > 2), least)
 

@@ -119,7 +119,9 @@ def _find_seams(
     unforced = np.bincount(kind, passing & ~forced) > visits / 2
     fleeting = unforced & (rows <= 2.5 * visits) & (share < 0.03)
     if np.isinf(longest):
-        return np.asarray(brief | rare | fleeting)
+        # One long stall among many brief ones makes no state of them.
+        stalls = (np.bincount(kind, short | lagging) > 0.7 * visits) & (share < 0.03)
+        return np.asarray(brief | rare | fleeting | stalls)
     # Among modes, a step of a program may be rare or quick too, but it always leads one way.
     ways = joint(kind, np.roll(kind, -1))
     regular = np.bincount(kind, np.bincount(ways)[ways] > 0.8 * visits[kind]) > 0
