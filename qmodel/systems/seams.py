@@ -111,7 +111,8 @@ def _find_seams(
     rows, visits = np.bincount(kind, lengths), np.bincount(kind)
     share = rows / rows.sum()
     passing = ~np.append(forced[1:], False) & (lengths <= longest)
-    short = passing & (lengths < BRIEF * np.maximum.reduceat(_spans(stretches, aspects), starts))
+    spans = np.add.reduceat(_spans(stretches, aspects) * stretches.length, starts) / lengths
+    short = passing & (lengths < BRIEF * spans)
     lagging = _lagging(stretches, aspects)[starts + sizes - 1]
     brief = np.bincount(kind, lengths * (short | lagging)) > rows / 2
     rare = (share < 0.005) & (visits < 0.015 * len(kind))
