@@ -78,7 +78,7 @@ class Histogram:
         if not self.counted or not width < len(counts) <= 2 * width:
             return start, stop
         held = sliding_window_view(counts, width).sum(1)
-        if held.max() / width < 2 * (counts.sum() - held.max()) / (len(counts) - width):
+        if held.max() < 0.75 * counts.sum():
             return start, stop
         return start + int(held.argmax()), start + int(held.argmax()) + width - 1
 
