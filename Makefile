@@ -33,7 +33,7 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# About an hour. MACHINES may name DOT files of AALpy's, to learn beside the generated ones.
+# About 40 minutes. MACHINES may name DOT files of AALpy's, to learn beside the generated ones.
 bench: export PEER_PYTHON := .venv-peers/bin/python
 bench: export OPENBLAS_NUM_THREADS := 1
 bench: blender openarena .venv/dev .venv-peers/ready
