@@ -73,9 +73,10 @@ class Histogram:
         return [stretch for stretch in stretches if stands_out(*stretch)]
 
     def _core(self, start: int, stop: int) -> tuple[int, int]:
-        """Of a count's stretch that is too wide for a band, the part that holds most of it."""
+        """Of a count's stretch at a limit that is too wide for a band, the part with most of it."""
         counts, width = self.counts[start : stop + 1], int(self.widest / self.bin)
-        if not self.counted or not width < len(counts) <= 2 * width:
+        at_limit = start <= 2 or stop >= self.size - 3
+        if not (self.counted and at_limit and width < len(counts) <= 2 * width):
             return start, stop
         held = sliding_window_view(counts, width).sum(1)
         if held.max() < 0.75 * counts.sum():
