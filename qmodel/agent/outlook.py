@@ -41,7 +41,7 @@ class Outlook:
         others = {name: space for name, space in spaces.items() if name not in model.senses}
         senses = find_senses(trace, others) | model.senses
         self.rows = len(trace)
-        self.lag = 2 + min(max((s.window + s.smoothing for s in senses.values()), default=1), 10)
+        self.lag = 2 + min(max((s.lag for s in senses.values()), default=1), 10)
         deeds = Deeds.of(trace, actions, self.lag, long, brief)
         readings = {name: read(trace, name, sense) for name, sense in senses.items()}
         sway = {name: influence(readings[name], trace.first, deeds) for name in senses}

@@ -32,9 +32,9 @@ def calibrate(trace: Trace, name: str, space: Space) -> Sense:
         return Sense(space)
     values, first = trace.variables[name], trace.first
     values = filled(values, np.isfinite(values))
-    sigma = noise(values, first)
-    low, high = np.quantile(spread(values), [0.001, 0.999])
-    sense = Sense(space, margin=min(2 * sigma, 0.7 * _depth(space, spread(values))))
+    sigma, sample = noise(values, first), spread(values)
+    low, high = np.quantile(sample, [0.001, 0.999])
+    sense = Sense(space, margin=min(2 * sigma, 0.7 * _depth(space, sample)))
     step = max((high - low) / LEVELS, 6 * sigma, quantum(values))
     if name in trace.controls or not step:
         return sense

@@ -12,7 +12,7 @@ from qmodel.regions.noise import SAMPLE, spaced
 from qmodel.systems.course import Course
 from qmodel.systems.focus import Link
 from qmodel.systems.names import is_anothers, owner, words
-from qmodel.systems.score import entropy, reading_price
+from qmodel.systems.score import doubt, entropy, reading_price
 from qmodel.systems.states import MOST_MODES
 
 Members = frozenset[Course]
@@ -74,7 +74,7 @@ def find_groups(
 
 def _only_keeps_time(group: Group) -> bool:
     """Clocks, or lights that blink in step. Not a thermostat, nor a program on timers."""
-    switches = [course.phase[:20_000] for course in group.courses if not course.measured]
+    switches = [course.phase[:SAMPLE] for course in group.courses if not course.measured]
     periodic = all(course.periodic for course in group.courses)
     if switches and any(course.swings for course in group.courses):
         return False
@@ -210,8 +210,8 @@ class _Merger:
             return False
         modes = joint(*(course.phase[:SAMPLE] for course in one | other if not course.measured))
         steps = modes[changes(modes)]
-        doubt = entropy(joint(steps[:-1], steps[1:])) - entropy(steps[:-1])
-        return doubt < 1 and _size(modes) <= 2 * MOST_MODES and not _are_devices(one, other)
+        orderly = doubt(steps[:-1], steps[1:]) < 1
+        return orderly and _size(modes) <= 2 * MOST_MODES and not _are_devices(one, other)
 
     def _shared(self, one: Members, other: Members) -> float:
         """The bits that either group's mode tells of the other's."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from qmodel.arrays import Bools, Ints, examples, grouped, joint, latest, table
 from qmodel.systems.events import TIME, Events
-from qmodel.systems.score import plain_length, refined_length, saving
+from qmodel.systems.score import plain_length, refined_length
 from qmodel.systems.states import MOST_MODES
 
 _FEWEST_PASSES = 4
@@ -28,10 +28,10 @@ def with_latches(events: Events, outcome: Ints) -> Ints:
 
 def _best(events: Events, outcome: Ints) -> Ints | None:
     context, source = events.context, np.roll(events.state, 1)
-    best, most = None, 0.0
+    best, most, plain = None, 0.0, plain_length(context, outcome)
     for value, sets in _latches(events):
         held = np.roll(value, 1)
-        if (saved := saving(context, held, outcome)) <= most + _STATE_BITS:
+        if (saved := plain - refined_length(context, held, outcome)) <= most + _STATE_BITS:
             continue
         leaving = grouped(source, np.arange(len(events)))
         live = np.array([_decides(context[at], held[at], outcome[at]) for at in leaving])

@@ -59,6 +59,11 @@ def entropy(codes: Ints, weights: Ints | None = None) -> float:
     return float(-(shares * np.log2(shares)).sum())
 
 
+def doubt(context: Ints, outcome: Ints) -> float:
+    """The bits left in an outcome once its context is known, on average."""
+    return entropy(joint(context, outcome)) - entropy(context)
+
+
 def reading_price(states: int) -> float:
     """What a machine of this size costs its reader, in bits a row.
 

@@ -9,7 +9,7 @@ import numpy as np
 from qmodel.arrays import Bools, Ints, changes, examples, grouped, joint, runs, table
 from qmodel.systems.course import Course
 from qmodel.systems.delays import credit_delays
-from qmodel.systems.score import entropy, reading_price, saving
+from qmodel.systems.score import doubt, entropy, reading_price, saving
 from qmodel.systems.seams import PROGRAM, Aspect, Stretches, absorb
 
 SKEW = 2
@@ -149,8 +149,8 @@ def _quantities(
         # What a reader wants of a machine is to know what comes next.
         moved = np.flatnonzero(changes(state) & ~sample.first)
         before = joint(state[moved - 1], sample.action[moved])
-        doubt = entropy(joint(before, state[moved])) - entropy(before)
-        return sum(unexplained) / math.sqrt(len(phases)) + doubt / 3 + price(int(state.max()) + 1)
+        ahead = doubt(before, state[moved])
+        return sum(unexplained) / math.sqrt(len(phases)) + ahead / 3 + price(int(state.max()) + 1)
 
     chosen: list[Course] = []
     least, candidates = cost([]) if measured else 0.0, measured
