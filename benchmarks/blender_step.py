@@ -20,7 +20,7 @@ from blender_addon.headless import open_scene
 from blender_addon.stage import Stage
 from qmodel.agent.teacher import Script, teach
 from qmodel.bundled import bundled
-from qmodel.systems.provisional import Provisional
+from qmodel.learning.provisional import Provisional
 from qmodel.trace.record import Recorder
 from qmodel.worlds.blender import BlenderWorld
 from qmodel.worlds.world import Snapshot

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import QMODEL, run_capped, table
+from qmodel.model.model import Duration, Model, Quality, State, System, Transition
+from qmodel.model.storage import save_model
 from qmodel.perception.triples import Sense
 from qmodel.regions.naming import cover
-from qmodel.systems.model import Duration, Model, Quality, State, System, Transition
-from qmodel.systems.storage import save_model
 from qmodel.trace.trace import Trace
 from qmodel.views.graph import draw
 from qmodel.views.report import report

@@ -20,8 +20,8 @@ import numpy as np
 import qmodel
 from benchmarks.measure import table
 from qmodel.agent.explorer import explore
-from qmodel.systems.model import Model
-from qmodel.systems.tracking import track
+from qmodel.model.model import Model
+from qmodel.monitoring.tracking import track
 from qmodel.trace.record import Recorder
 from qmodel.trace.trace import Trace
 from qmodel.worlds.catalogue import find_scenario

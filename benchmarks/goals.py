@@ -15,7 +15,7 @@ from pathlib import Path
 import qmodel
 from benchmarks.measure import QMODEL, run_capped, table
 from qmodel.agent.actor import Actor
-from qmodel.agent.goal import met, parse_goal
+from qmodel.planning.goal import met, parse_goal
 from qmodel.worlds.catalogue import find_scenario
 
 FILL, EMPTY = "water.count >= 50, tap.on = 0", "water.count = 0, tap.on = 0"

@@ -11,7 +11,7 @@ from itertools import islice
 from benchmarks.measure import table
 from qmodel.agent.teacher import Script, teach
 from qmodel.bundled import bundled
-from qmodel.systems.provisional import Provisional
+from qmodel.learning.provisional import Provisional
 from qmodel.trace.record import Recorder
 from qmodel.worlds.openarena import OpenArenaWorld
 from qmodel.worlds.openarena_engine import LockStep

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
         show,
         to_networkx,
     )
+    from qmodel.monitoring.tracking import Tracker
     from qmodel.rules.online import OnlineRules
-    from qmodel.systems.tracking import Tracker
 
 __all__ = [
     "OnlineRules",
@@ -41,7 +41,7 @@ __all__ = [
     "show",
     "to_networkx",
 ]
-_HOMES = {"OnlineRules": "qmodel.rules.online", "Tracker": "qmodel.systems.tracking"}
+_HOMES = {"OnlineRules": "qmodel.rules.online", "Tracker": "qmodel.monitoring.tracking"}
 
 
 def __getattr__(name: str) -> Any:

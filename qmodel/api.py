@@ -15,20 +15,20 @@ from typing import TYPE_CHECKING, Any
 
 from qmodel.errors import QModelError, suggest
 from qmodel.files import write_atomically, write_table
+from qmodel.model.model import Model
+from qmodel.model.storage import MODEL_FILE, load_model, save_model
 from qmodel.outputs import ending_of, protect
 from qmodel.rules.published import PUBLISHED, Parameters
 from qmodel.rules.rule import RuleSet
-from qmodel.systems.model import Model
-from qmodel.systems.storage import MODEL_FILE, load_model, save_model
 from qmodel.trace.options import LogOptions
 from qmodel.trace.trace import Trace
 
 if TYPE_CHECKING:
     import networkx as nx
 
-    from qmodel.agent.planner import Plan
-    from qmodel.systems.assembly import Learned
-    from qmodel.systems.surprises import Check
+    from qmodel.learning.assembly import Learned
+    from qmodel.monitoring.surprises import Check
+    from qmodel.planning.planner import Plan
     from qmodel.worlds.world import World
 
 Place = str | Path
@@ -184,7 +184,7 @@ def show(model: Model | Place, out: Place | None = None) -> str:
 
 def check(model: Model | Place, log: object, rows: Place | None = None, **reading: Any) -> Check:
     """Follow a log with a model, and find what is surprising. `rows` is a CSV file to write."""
-    from qmodel.systems.surprises import check_log
+    from qmodel.monitoring.surprises import check_log
 
     if rows is not None:
         protect([model, *(log if isinstance(log, list | tuple) else [log])], rows)
@@ -197,7 +197,7 @@ def check(model: Model | Place, log: object, rows: Place | None = None, **readin
 
 def plan(model: Model | Place, goal: str, start: object = None, **reading: Any) -> Plan:
     """The likeliest plan. `start` is written like a goal, or is a log, whose end is meant."""
-    from qmodel.agent.planner import find_plan
+    from qmodel.planning.planner import find_plan
 
     opened = load(model)
     return find_plan(opened, goal, _start(opened, start, reading))
@@ -219,7 +219,7 @@ def export(
     if mermaid is not None:
         files[Path(mermaid)] = _render(opened, "mmd")
     if pddl is not None:
-        from qmodel.views.pddl import to_pddl
+        from qmodel.planning.pddl import to_pddl
 
         texts = to_pddl(opened, goal, _start(opened, start, reading))
         files |= {Path(pddl) / name: text for name, text in texts.items()}
@@ -251,8 +251,8 @@ def _require_method(method: str, parameters: Parameters) -> None:
 
 
 def _learn(trace: Trace, method: str, parameters: Parameters, plain: bool) -> Learned:
-    from qmodel.systems.learn import learn_systems
-    from qmodel.systems.plain import learn_plain
+    from qmodel.learning.learn import learn_systems
+    from qmodel.learning.plain import learn_plain
 
     rules = find_rules(trace, method=method, parameters=parameters)
     return (learn_plain if plain else learn_systems)(trace, rules)

@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from qmodel.perception.space import Categories, Condition, Interval
-from qmodel.perception.triples import Sense
-from qmodel.regions.naming import band, cover, point
-from qmodel.rules.counting import count
-from qmodel.systems.model import (
+from qmodel.model.model import (
     Context,
     Duration,
     Hidden,
@@ -16,6 +12,10 @@ from qmodel.systems.model import (
     System,
     Transition,
 )
+from qmodel.perception.space import Categories, Condition, Interval
+from qmodel.perception.triples import Sense
+from qmodel.regions.naming import band, cover, point
+from qmodel.rules.counting import count
 from qmodel.trace.trace import ACTION, Trace
 
 LEVELS = cover([point(0), band(9.5, 10.5, 10)])

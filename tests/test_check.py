@@ -7,8 +7,8 @@ import pytest
 
 import qmodel
 from benchmarks import generated_worlds as worlds
-from qmodel.systems.readings import alphabet
-from qmodel.systems.tracking import Chain, Tracker
+from qmodel.model.readings import alphabet
+from qmodel.monitoring.tracking import Chain, Tracker
 from qmodel.views.surprises import check_text
 
 

@@ -12,7 +12,7 @@ import pytest
 import qmodel
 from benchmarks.exploring import Examiner, at_random
 from qmodel.agent.explorer import STEPS, explore
-from qmodel.systems.tracking import track
+from qmodel.monitoring.tracking import track
 from qmodel.trace.record import Recorder
 from qmodel.worlds.world import Snapshot
 from tests.simulated import Basin, Simulated, log_of, play

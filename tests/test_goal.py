@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qmodel.agent.goal import OPERATORS, Comparison, met, parse_goal
 from qmodel.errors import QModelError
+from qmodel.planning.goal import OPERATORS, Comparison, met, parse_goal
 
 seeded = settings(max_examples=200)
 words = st.text("ab.1 ,<>=!≥'\"\n-é", max_size=8).filter(lambda s: not {'"', "'"} <= set(s))

@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 import qmodel
 from qmodel import QModelError
-from qmodel.systems.cells import fit_cells
-from qmodel.systems.fine import Flow, Table, learn_fine
+from qmodel.model.cells import fit_cells
+from qmodel.model.fine import Flow, Table, learn_fine
 from qmodel.worlds.checker import check_world
 from qmodel.worlds.gym import GymWorld
 from tests.simulated import Basin, log_of, play

@@ -12,7 +12,8 @@ import qmodel
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("errors", "arrays", "bundled", "files", "outputs"),
-    *("trace", "perception", "regions", "rules", "systems", "worlds", "agent", "views"),
+    *("trace", "perception", "regions", "rules", "model", "learning", "monitoring", "planning"),
+    *("worlds", "agent", "views"),
     *("api", "__init__", "cli", "__main__"),
 ]
 """Each may import only those before it."""

@@ -9,7 +9,7 @@ import pytest
 import qmodel
 from benchmarks import generated_worlds as worlds
 from benchmarks.learning import score, told
-from qmodel.systems.parts import recombine
+from qmodel.learning.parts import recombine
 
 
 def trend(state, variable):

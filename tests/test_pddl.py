@@ -8,10 +8,10 @@ from unified_planning.shortcuts import OneshotPlanner, get_environment
 
 import qmodel
 from qmodel.agent.actor import Actor
-from qmodel.agent.goal import met, parse_goal
 from qmodel.agent.teacher import Script, teach
 from qmodel.errors import QModelError
-from qmodel.views.pddl import to_pddl
+from qmodel.planning.goal import met, parse_goal
+from qmodel.planning.pddl import to_pddl
 from qmodel.worlds.catalogue import find_scenario
 from tests.example_model import HOSTILE
 from tests.simulated import Automaton, Basin, Scullery, log_of, model_of

@@ -1,8 +1,8 @@
 """LearnQModel as published."""
 
 import qmodel
+from qmodel.learning.plain import LearnQModel
 from qmodel.perception.triples import Triple
-from qmodel.systems.plain import LearnQModel
 from tests.simulated import Scullery, log_of, play
 
 

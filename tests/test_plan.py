@@ -9,7 +9,7 @@ import pytest
 
 import qmodel
 from qmodel.errors import QModelError
-from qmodel.systems.storage import save_model, to_json
+from qmodel.model.storage import save_model, to_json
 from qmodel.views.plans import plan_json, plan_text
 from tests.simulated import Automaton, Basin, Scullery, log_of, model_of
 

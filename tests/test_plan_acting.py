@@ -7,10 +7,10 @@ from msgspec import structs
 
 import qmodel
 from qmodel.agent.actor import Actor
-from qmodel.agent.goal import met, parse_goal
 from qmodel.errors import QModelError
-from qmodel.systems.model import Duration
-from qmodel.systems.storage import save_model
+from qmodel.model.model import Duration
+from qmodel.model.storage import save_model
+from qmodel.planning.goal import met, parse_goal
 from tests.simulated import Automaton, Basin, Scullery, log_of, model_of, play
 
 FILL = "water.level >= 50, tap.on = 0"

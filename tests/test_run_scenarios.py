@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import qmodel
-from qmodel.systems.provisional import Provisional
+from qmodel.learning.provisional import Provisional
 from tests.true_models import compare
 
 

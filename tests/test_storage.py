@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qmodel
-from qmodel.systems.storage import save_model
+from qmodel.model.storage import save_model
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 """A short run of the sink. It is never made again: every release must open it as it is."""

@@ -15,9 +15,9 @@ import pytest
 from matplotlib.image import imread
 
 from benchmarks.drawing import random_model
+from qmodel.model import words
 from qmodel.regions.naming import cover, point
 from qmodel.trace.trace import Trace
-from qmodel.views import words
 from qmodel.views.graph import FAINT, draw, to_dot
 from qmodel.views.mermaid import to_mermaid
 from qmodel.views.network import to_networkx

@@ -10,11 +10,11 @@ from matplotlib.image import imsave
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.drawing import random_model, random_trace
+from qmodel.learning.learn import learn_systems
+from qmodel.model import words
+from qmodel.monitoring.tracking import track
 from qmodel.rules.search import find_rules
-from qmodel.systems.learn import learn_systems
-from qmodel.systems.tracking import track
 from qmodel.trace.trace import Trace
-from qmodel.views import words
 from qmodel.views.report import report
 from tests.example_model import HOSTILE, example
 

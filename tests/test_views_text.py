@@ -10,13 +10,13 @@ import pytest
 from benchmarks.drawing import random_model
 from qmodel.errors import QModelError
 from qmodel.files import write_table
+from qmodel.model import words
 from qmodel.perception.space import Categories, Condition, Interval
 from qmodel.regions.naming import band
 from qmodel.rules.counting import count
 from qmodel.rules.rule import Rule, RuleSet
 from qmodel.trace.derived import derive
 from qmodel.trace.trace import Trace
-from qmodel.views import words
 from qmodel.views.rows import rule_rows
 from qmodel.views.text import model_text, printable, rules_text
 from tests.example_model import HOSTILE, example

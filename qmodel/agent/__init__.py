@@ -1,1 +1,1 @@
-"""Who acts in a world: a teacher's script, the planner, the explorer."""
+"""Who acts in a world: a teacher's script, the actor, the explorer."""

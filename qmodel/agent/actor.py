@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from qmodel.agent.goal import met
-from qmodel.agent.machine import Machine
-from qmodel.agent.planner import Lines
-from qmodel.agent.policy import SURE, Key, Policy, key_of
-from qmodel.agent.start import tracked
-from qmodel.agent.steering import steer, suits
-from qmodel.agent.task import Node, Option, Task
 from qmodel.errors import QModelError
+from qmodel.model.model import Model
+from qmodel.monitoring.tracking import Tracker
 from qmodel.perception.space import Value
-from qmodel.systems.model import Model
-from qmodel.systems.tracking import Tracker
+from qmodel.planning.goal import met
+from qmodel.planning.machine import Machine
+from qmodel.planning.planner import Lines
+from qmodel.planning.policy import SURE, Key, Policy, key_of
+from qmodel.planning.start import tracked
+from qmodel.planning.steering import steer, suits
+from qmodel.planning.task import Node, Option, Task
 from qmodel.trace.trace import JOIN, Trace
 from qmodel.worlds.world import Snapshot, World
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qmodel.agent.prospects import prospects, tries
 from qmodel.arrays import Bools, Floats, Ints, changes, examples, grouped, latest, runs
-from qmodel.systems.fine import counted
+from qmodel.model.fine import counted
+from qmodel.planning.prospects import prospects, tries
 from qmodel.trace.trace import Trace
 
 DISCOUNT = 0.9

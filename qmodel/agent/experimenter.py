@@ -7,9 +7,9 @@ import numpy as np
 
 from qmodel.agent.agenda import QUIET_ROWS, Agenda
 from qmodel.agent.outlook import Outlook
-from qmodel.agent.prospects import best
 from qmodel.agent.records import Records
 from qmodel.agent.teacher import Step
+from qmodel.planning.prospects import best
 from qmodel.trace.trace import Trace
 from qmodel.worlds.world import Snapshot
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from qmodel.agent.agenda import Agenda, Deeds, Machine, influence
 from qmodel.arrays import Floats, Ints, examples, filled, joint
+from qmodel.learning.learn import learn_systems
+from qmodel.learning.survey import find_senses
+from qmodel.model.model import System
+from qmodel.model.readings import alphabet, decode, encode, read
+from qmodel.monitoring.tracking import Tracker
 from qmodel.perception.triples import Observer
 from qmodel.regions.dwell import dwell_space
 from qmodel.rules.rule import RuleSet
-from qmodel.systems.learn import learn_systems
-from qmodel.systems.model import System
-from qmodel.systems.readings import alphabet, decode, encode, read
-from qmodel.systems.survey import find_senses
-from qmodel.systems.tracking import Tracker
 from qmodel.trace.trace import Trace
 from qmodel.worlds.world import Snapshot
 

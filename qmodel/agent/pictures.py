@@ -3,7 +3,7 @@
 import numpy as np
 
 from qmodel.arrays import changes, runs
-from qmodel.systems.assembly import Learned
+from qmodel.learning.assembly import Learned
 from qmodel.trace.trace import Trace
 from qmodel.worlds.blender import BlenderWorld
 

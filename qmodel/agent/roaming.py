@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from qmodel.agent.prospects import best, prospects, search, tries
-from qmodel.agent.steering import places_of, point_of
 from qmodel.agent.teacher import Step
 from qmodel.arrays import Floats, Ints
-from qmodel.systems.fine import Flow, Table, learn_fine
+from qmodel.model.fine import Flow, Table, learn_fine
+from qmodel.planning.prospects import best, prospects, search, tries
+from qmodel.planning.steering import places_of, point_of
 from qmodel.trace.trace import Trace
 from qmodel.worlds.world import Snapshot
 

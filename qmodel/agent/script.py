@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from qmodel.agent.goal import Comparison, parse_goal
 from qmodel.errors import QModelError
+from qmodel.planning.goal import Comparison, parse_goal
 from qmodel.trace.trace import JOIN
 
 PATIENCE = 600.0

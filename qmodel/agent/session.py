@@ -10,9 +10,9 @@ from tqdm import tqdm
 from qmodel.agent.teacher import Script, teach
 from qmodel.errors import QModelError
 from qmodel.files import write_atomically
-from qmodel.systems.assembly import Learned
-from qmodel.systems.model import Model
-from qmodel.systems.provisional import Provisional
+from qmodel.learning.assembly import Learned
+from qmodel.learning.provisional import Provisional
+from qmodel.model.model import Model
 from qmodel.trace.record import TRACE, TRUTH, Recorder
 from qmodel.trace.trace import Trace
 from qmodel.worlds.blender import BlenderWorld

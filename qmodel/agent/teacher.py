@@ -4,9 +4,9 @@ import random
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 
-from qmodel.agent.goal import met
 from qmodel.agent.script import Block, Command, Do, Reset, Script, Wait
 from qmodel.errors import QModelError, suggest
+from qmodel.planning.goal import met
 from qmodel.worlds.world import Snapshot, World
 
 __all__ = ["Script", "teach"]

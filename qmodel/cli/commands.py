@@ -9,9 +9,9 @@ from typing import Any
 from qmodel import api
 from qmodel.errors import QModelError
 from qmodel.files import write_atomically, write_table
+from qmodel.model.storage import to_json
 from qmodel.outputs import ending_of, protect
 from qmodel.rules.published import Parameters
-from qmodel.systems.storage import to_json
 from qmodel.trace.derived import definitions
 from qmodel.trace.options import LogOptions
 from qmodel.trace.trace import Trace

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from qmodel.systems.model import State, System, Transition
-from qmodel.views import words
+from qmodel.model import words
+from qmodel.model.model import State, System, Transition
 from qmodel.views.graph import sketch_svg
 from qmodel.views.sketch import Sketch, commonest
 from qmodel.views.timeline import Json

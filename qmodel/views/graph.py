@@ -6,8 +6,8 @@ from typing import Literal
 
 import graphviz
 
-from qmodel.systems.model import Model, State
-from qmodel.views import words
+from qmodel.model import words
+from qmodel.model.model import Model, State
 from qmodel.views.layout import render, render_in_rows
 from qmodel.views.sketch import Arrow, Sketch, sketches
 

@@ -2,8 +2,8 @@
 
 import re
 
-from qmodel.systems.model import Model
-from qmodel.views import words
+from qmodel.model import words
+from qmodel.model.model import Model
 from qmodel.views.sketch import sketches
 
 # All that Mermaid, its Markdown or HTML might read as markup.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import networkx as nx
 from msgspec.structs import asdict
 
-from qmodel.systems.model import Model
+from qmodel.model.model import Model
 
 
 def to_networkx(model: Model) -> nx.MultiDiGraph[str]:

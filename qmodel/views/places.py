@@ -3,8 +3,8 @@
 import numpy as np
 
 from qmodel.arrays import Bools, Ints, changes, examples, grouped, joint, runs
-from qmodel.systems.model import State, System, Transition
-from qmodel.systems.readings import Actions, by_row
+from qmodel.model.model import State, System, Transition
+from qmodel.model.readings import Actions, by_row
 
 
 class Places:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from qmodel.agent.planner import Branch, Plan, Step
+from qmodel.model import words
+from qmodel.model.model import Quality
 from qmodel.perception.space import Interval
-from qmodel.systems.model import Quality
-from qmodel.views import words
+from qmodel.planning.planner import Branch, Plan, Step
 
 
 def plan_text(plan: Plan) -> str:

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from qmodel.arrays import Floats
 from qmodel.errors import QModelError
+from qmodel.model import words
 from qmodel.rules.rule import RuleSet
 from qmodel.trace.trace import Trace
-from qmodel.views import words
 from qmodel.views.series import Band, Thinning, bands, extent, levels, time_axis
 
 MOST_VARIABLES = 24

@@ -9,12 +9,12 @@ from string import Template
 import msgspec
 
 from qmodel.arrays import Ints
+from qmodel.model import words
+from qmodel.model.model import Model
+from qmodel.model.readings import actions_of
 from qmodel.perception.space import Space
 from qmodel.rules.rule import Rule
-from qmodel.systems.model import Model
-from qmodel.systems.readings import actions_of
 from qmodel.trace.trace import Trace
-from qmodel.views import words
 from qmodel.views.details import Details
 from qmodel.views.places import Places, part_track
 from qmodel.views.sketch import fair_share, sketches

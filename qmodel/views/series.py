@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qmodel.arrays import Floats, Ints
+from qmodel.model.words import shortened
 from qmodel.perception.space import Interval, Space
 from qmodel.trace.trace import Trace
-from qmodel.views.words import shortened
 
 PASSING, LANDMARK = ("#e3edf8", "#f7fafd"), "#f6d9a8"
 """The shades of regions: those that a variable passes through alternate."""

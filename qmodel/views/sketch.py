@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from qmodel.systems.model import Model, State, System, Transition
-from qmodel.views import words
+from qmodel.model import words
+from qmodel.model.model import Model, State, System, Transition
 
 READABLE = 32
 """The most states of a machine that is shown whole."""

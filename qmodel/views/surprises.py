@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from qmodel.systems.alarms import Alarm
-from qmodel.systems.surprises import Check
-from qmodel.views import words
+from qmodel.model import words
+from qmodel.monitoring.alarms import Alarm
+from qmodel.monitoring.surprises import Check
 from qmodel.views.text import printable
 
 MOST_LISTED = 100

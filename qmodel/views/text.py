@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from qmodel.model import words
+from qmodel.model.model import Model, State, System, Transition
 from qmodel.rules.rule import RuleSet
-from qmodel.systems.model import Model, State, System, Transition
-from qmodel.views import words
 from qmodel.views.sketch import machines, readable, title
 
 WIDTH = 100

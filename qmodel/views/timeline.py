@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from qmodel.arrays import Floats, Ints
+from qmodel.model.words import one_line, shortened
 from qmodel.perception.space import Space
 from qmodel.trace.trace import Trace
 from qmodel.views.series import Thinning, bands, extent, levels, time_axis
-from qmodel.views.words import one_line, shortened
 
 ALL_POINTS = 1_000_000
 """Shared by all the lanes, at two bytes each."""

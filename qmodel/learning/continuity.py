@@ -1,0 +1,215 @@
+"""The states that fell between two snapshots: a smooth variable skips no zone and no trend."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from qmodel.arrays import Floats, Ints, changes
+from qmodel.learning.course import Course, hull
+from qmodel.learning.states import MOST_MODES
+from qmodel.learning.tally import weighed
+from qmodel.model.model import Duration, Quality, State, System, Transition
+from qmodel.perception.space import Interval, Region
+from qmodel.trace.trace import Trace
+
+_MOST_INFERRED = 6
+
+
+class Place(NamedTuple):
+    """Where a variable is in a state: from which zone to which, and its trend."""
+
+    low: int
+    high: int
+    trend: int
+
+
+def smoothest(trace: Trace, courses: Sequence[Course], states: Sequence[State]) -> Course | None:
+    """The travelling variable with the fewest corners, if the states describe it."""
+
+    def roughness(course: Course) -> float:
+        values = trace.variables[course.name][:100_000]
+        return float(
+            np.nansum(np.abs(np.diff(values, 2))) / (np.nansum(np.abs(np.diff(values))) or 1)
+        )
+
+    def described(course: Course) -> bool:
+        known = [(quality, s.rows) for s in states if (quality := s.values[course.name])]
+        moves = any(quality.trend for quality, _ in known)
+        return moves and sum(rows for _, rows in known) > 0.9 * len(trace)
+
+    rough = {course: roughness(course) for course in courses if course.sense.window}
+    smooth = [course for course in rough if rough[course] <= 1.3 * min(rough.values())]
+    return next(filter(described, smooth), None)
+
+
+def mend(
+    system: System, trace: Trace, lead: Course, courses: Sequence[Course], state: Ints
+) -> None:
+    """Replace each shortcut of time by the path that the lead variable must have taken."""
+    mender, steps = _Mender(system, lead, courses), _Steps(trace, lead)
+    rows = np.flatnonzero(changes(state) & ~trace.first)
+    for shortcut in sorted(system.transitions, key=lambda t: -t.count):
+        start, end = mender.places.get(shortcut.source), mender.places.get(shortcut.target)
+        if shortcut.action is None and start and end and (path := list(_path(start, end))):
+            taken = (state[rows - 1] == int(shortcut.source)) & (
+                state[rows] == int(shortcut.target)
+            )
+            if steps.are_smooth(rows[taken], path):
+                mender.replace(shortcut, path)
+    system.transitions = weighed(system.transitions)
+
+
+def _path(start: Place, end: Place) -> Iterator[Place]:
+    """The places strictly between two, on the shortest way that skips nothing."""
+    if start.trend * end.trend < 0 and start.low <= end.high and end.low <= start.high:
+        yield Place(max(start.low, end.low), min(start.high, end.high), 0)
+        return
+    heading = (end.low > start.high) - (end.high < start.low)
+    if not heading:
+        return
+    zone, goal = (start.high, end.low) if heading > 0 else (start.low, end.high)
+    if start.trend == -heading:
+        yield Place(start.low, start.high, 0)
+        yield Place(start.low, start.high, heading)
+    for passed in range(zone + heading, goal, heading):
+        yield Place(passed, passed, heading)
+    if end.trend == -heading:
+        yield Place(end.low, end.high, heading)
+        yield Place(end.low, end.high, 0)
+
+
+class _Steps:
+    """What a variable's steps from row to row are usually like while it travels."""
+
+    def __init__(self, trace: Trace, course: Course) -> None:
+        self.values, self.noisy = trace.variables[course.name], course.sense.lag > 4
+        phase = course.phase[:100_000]
+        rows = np.flatnonzero((course.trend[phase] != 0)[1:-1] & ~changes(phase)[2:]) + 1
+        self.stride = np.quantile(self._size(rows, 1), 0.95) if len(rows) else 0
+        self.bend = np.quantile(self._size(rows + 1, 2), 0.75) if len(rows) else 0
+
+    def _size(self, rows: Ints, order: int) -> Floats:
+        """The size of the first or second difference that ends at each row."""
+        near = np.maximum(rows + np.arange(-order, 1)[:, None], 0)
+        return np.asarray(np.nan_to_num(np.abs(np.diff(self.values[near], order, axis=0)[0])))
+
+    def are_smooth(self, rows: Ints, path: list[Place]) -> bool:
+        """Whether there is no jump at these rows, and at a mere turn no corner, as of a bounce."""
+        if np.median(np.maximum(self._size(rows, 1), self._size(rows - 1, 1))) > 2.5 * self.stride:
+            return False
+        if len(path) > 1 or path[0].trend:
+            return True
+        corner = np.median(np.maximum(self._size(rows, 2), self._size(rows - 1, 2)))
+        return bool(not self.noisy and 0 < corner <= 1.5 * self.bend)
+
+
+class _Mender:
+    def __init__(self, system: System, lead: Course, courses: Sequence[Course]) -> None:
+        self.system, self.lead, self.courses = system, lead, courses
+        self.zones = [zone for zone in lead.zones if isinstance(zone, Interval)]
+        self.room = min(len(system.states) + _MOST_INFERRED, MOST_MODES + 2)
+        self.states = {state.id: state for state in system.states}
+        self.edges = {(t.source, t.target): t for t in system.transitions if t.action is None}
+        self.places: dict[str, Place] = {}
+        for state in system.states:
+            if (quality := state.values[lead.name]) and isinstance(
+                span := quality.region, Interval
+            ):
+                inside = [n for n, zone in enumerate(self.zones) if span.includes(zone)]
+                self.places[state.id] = Place(inside[0], inside[-1], quality.trend)
+
+    def replace(self, shortcut: Transition, path: list[Place]) -> None:
+        if len(self.system.states) + len(path) > self.room:
+            return
+        source, target = self.states[shortcut.source], self.states[shortcut.target]
+        legs = [self._leg(place, source, target) if place.trend else None for place in path]
+        if len(self.places) < len(self.states) and any(
+            p.trend and not s for p, s in zip(path, legs, strict=True)
+        ):
+            return  # The leg may be a state in which the lead is not known.
+        way = [source]
+        for number, place in enumerate(path):
+            after = next(filter(None, legs[number + 1 :]), target)
+            state = legs[number] or self._moment(place, way[-1], after)
+            way += [state] * (state is not way[-1] and state is not target)
+        if len(way) == 1:
+            return
+        self.system.transitions.remove(shortcut)
+        self._note(self.edges.pop((source.id, target.id)))
+        for one, other in pairwise([*way, target]):
+            if (one.id, other.id) not in self.edges:
+                duration = shortcut.duration if one is source else one.duration
+                self.edges[one.id, other.id] = Transition(
+                    source=one.id,
+                    target=other.id,
+                    action=None,
+                    count=0,
+                    duration=duration or Duration(0, 0, 0),
+                    when=shortcut.when if one is source else (),
+                    inferred=True,
+                )
+                self.system.transitions.append(self.edges[one.id, other.id])
+            edge = self.edges[one.id, other.id]
+            self._note(edge)
+            edge.count += shortcut.count
+
+    def _note(self, edge: Transition) -> None:
+        """Keep a transition as it was seen, before its first change."""
+        noted = {(t.source, t.target) for t in self.system.shortcuts}
+        if not edge.inferred and (edge.source, edge.target) not in noted:
+            self.system.shortcuts.append(copy(edge))
+
+    def _at(self, place: Place) -> Iterator[State]:
+        for id_, (low, high, trend) in self.places.items():
+            if trend == place.trend and low <= place.high and place.low <= high:
+                yield self.states[id_]
+
+    def _leg(self, place: Place, source: State, target: State) -> State | None:
+        """The commonest state that moves this way, with the switches that both ends share."""
+        switches = [course.name for course in self.courses if not course.measured]
+
+        def settings(state: State) -> set[tuple[str, Region]]:
+            return {(name, q.region) for name in switches if (q := state.values[name])}
+
+        shared = settings(source) & settings(target)
+        fitting = [
+            s for s in self._at(place) if s.hidden == source.hidden and shared <= settings(s)
+        ]
+        return max(fitting, key=lambda state: state.rows, default=None)
+
+    def _moment(self, place: Place, before: State, after: State) -> State:
+        """The state at this place between two others, made if there is none."""
+        for state in self._at(place):
+            reached = state.inferred or (before.id, state.id) in self.edges
+            if reached and (state.id, after.id) in self.edges:
+                return state
+        values = {
+            course.name: _between(course, before.values[course.name], after.values[course.name])
+            for course in self.courses
+        }
+        region = hull(self.zones[place.low], self.zones[place.high])
+        values[self.lead.name] = Quality(region, place.trend)
+        state = State(
+            id=str(len(self.states)), label="", values=values, hidden=before.hidden, inferred=True
+        )
+        self.system.states.append(state)
+        self.states[state.id], self.places[state.id] = state, place
+        return state
+
+
+def _between(course: Course, before: Quality | None, after: Quality | None) -> Quality | None:
+    """What another variable is like at that moment: unchanged, or in the zone that it passes."""
+    if not (before and after):
+        return None
+    trend = before.trend if before.trend == after.trend else 0
+    if before.region == after.region:
+        return Quality(before.region, trend)
+    if isinstance(one := before.region, Interval) and isinstance(other := after.region, Interval):
+        low, high = sorted((one, other), key=lambda region: region.low)
+        gap = Interval(low.high, high.low, not low.high_closed, not high.low_closed)
+        if course.sense.window and gap in course.zones:
+            return Quality(course.zones[course.zones.index(gap)], trend)
+    return None

@@ -1,0 +1,1 @@
+"""What is learned: its types, model.json and its migrations, and simulation."""

@@ -1,0 +1,1 @@
+"""Following a log with a model: its states, its visits and its surprises."""

@@ -1,0 +1,1 @@
+"""Goals, the search for a plan, steering, and PDDL."""

@@ -1,1 +1,0 @@
-"""State machines: the model, how it is learned, and how a log is followed with it."""
