@@ -107,7 +107,7 @@ def follow(
         phase = filled(phase, known)
     phase = _debounce(phase, trace.first, acted, sense if measured else None)
     sample = trace.variables[name][spaced(len(trace), 2000)]
-    if sense.lag > 2:
+    if sense.window:
         resting = np.array([one.dwell for one in zones])[zone]
         phase = _skip_pauses(phase, trace.first, trends != 0, resting, sense.lag)
     return Course(name, sense, measured, reading, phase, zone, trends, zones, trace.first, sample)
@@ -170,6 +170,8 @@ def _skip_pauses(phase: Ints, first: Bools, moving: Bools, resting: Bools, lag: 
     kind = phase[starts]
     after = np.where(np.append(first[starts[1:]], True), kind, np.roll(kind, -1))
     pause = ~(moving | resting)[kind] & moving[after] & (lengths <= lag)
+    # With next to no lag a pause is real, but no trend can show yet where an episode begins.
+    pause &= (lag > 2) | first[starts]
     return np.repeat(np.where(pause, after, kind), lengths)
 
 

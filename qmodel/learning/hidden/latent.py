@@ -14,10 +14,12 @@ import numpy as np
 from qmodel.arrays import Bools, Floats, Ints, examples, joint, sums
 from qmodel.learning.hidden.events import START, Events
 from qmodel.learning.hidden.mechanisms import Guess, colourings, guesses, price_of
-from qmodel.learning.score import code_length
+from qmodel.learning.score import code_length, plain_length
 
 _SEARCHED = 1500
 """The events with an uncertain outcome that are enough to search on."""
+_LEAST_BITS = 10
+"""With less than this left to explain, no variable could pay for itself."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,10 @@ def find_latent(
     whole = _Fit(events, joint(events.context, known), len(drivers[0]))
     size = min(int(np.searchsorted(np.cumsum(whole.unsure), _SEARCHED)), 4 * _SEARCHED)
     fit = _Fit(events[:size], joint(whole.context[:size]), whole.inputs)
-    best = _search(fit, known[:size], drivers, price) if fit.plain >= 10 else None
-    if best is None:
+    # Where an episode begins may be uncertain too, but no action explains that.
+    if plain_length(fit.context[fit.unsure], fit.events.state[fit.unsure]) < _LEAST_BITS:
+        return None
+    if (best := _search(fit, known[:size], drivers, price)) is None:
         return None
     if size == len(events):
         return best
