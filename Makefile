@@ -20,7 +20,7 @@ define need
 fi
 endef
 
-.PHONY: demo test lint bench window openarena blender browser
+.PHONY: demo test lint score bench window openarena blender browser
 
 demo: blender
 	$(BIN)/qmodel run sink -o out/sink
@@ -32,6 +32,10 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# DATA is the folder of the logs. TASKS may hold quoted globs of tasks, --aside and --jobs N.
+score: .venv/dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.score $(DATA) $(TASKS)
 
 # About 40 minutes. MACHINES may name DOT files of AALpy's, to learn beside the generated ones.
 bench: export PEER_PYTHON := .venv-peers/bin/python

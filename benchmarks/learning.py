@@ -2,7 +2,7 @@
 
     python -m benchmarks.learning [FIRST_KIND]
 
-States tell a hidden value in a row when it is the commonest true value of that row's state.
+The score is the balanced one of benchmarks/score/measures.py, against the hidden value.
 """
 
 import sys
@@ -13,22 +13,25 @@ import numpy as np
 import qmodel
 from benchmarks import generated_worlds as worlds
 from benchmarks.measure import table
+from benchmarks.score.measures import balanced
+from benchmarks.score.task import follow
 
 KINDS = 6
 
 
-def told(states, truth) -> float:
-    truth = np.unique(truth, return_inverse=True)[1]
-    pairs, counts = np.unique([states, truth], axis=1, return_counts=True)
-    return sum(counts[pairs[0] == state].max() for state in set(pairs[0])) / len(truth)
-
-
 def score(world, seed=0, **options):
-    """Learn from one run. Give the largest system, and how well it tells the truth in another."""
-    model = qmodel.learn(world(seed=seed)[0], **options)
+    """Learn from one run. Give the largest system, and its balanced score in another."""
+    runs = world(seed=seed), world(seed=seed + 1)
+    model = qmodel.learn(runs[0][0], **options)
     system = max(model.systems, key=lambda system: len(system.states))
-    log, truth = world(seed=seed + 1)
-    return system, told(qmodel.check(model, log).track.states[system.name], truth)
+    return system, balanced(*((follow(model, log)[system.name], truth) for log, truth in runs))
+
+
+def ideal_score(size, shows, fail, seed=0) -> float:
+    """The same score for one who knows how a dial works."""
+    runs = (worlds.dial(size, shows, run, fail=fail) for run in (seed, seed + 1))
+    tracked = partial(worlds.ideal_dial_tracker, positions=size, shows=shows, fail=fail)
+    return balanced(*((tracked(log), truth) for log, truth in runs))
 
 
 def span(values, form="{}") -> str:
@@ -56,17 +59,16 @@ def hidden(first: int) -> str:
         rows.append([name, invented, states, span(shares, "{:.1%}"), f"{np.median(shares):.1%}"])
     system, share = score(cases["tank, toggled valve"][0], first, plain=True)
     rows.append(["the first tank with --plain", "0 of 1", len(system.states), f"{share:.1%}", ""])
-    return table(["world", "hidden variable made", "states", "truth told", "median"], rows)
+    return table(["world", "hidden variable made", "states", "balanced", "median"], rows)
 
 
 def clumsy(seed: int) -> str:
     rows = []
     for size, shows in [(size, shows) for size in (2, 3, 4) for shows in ("lamp", "click")]:
         world = partial(worlds.dial, size, shows, fail=0.05)
-        (system, share), (log, truth) = score(world, seed), world(seed=seed + 1)
-        ideal = told(worlds.ideal_dial_tracker(log, size, shows, 0.05), truth)
+        (system, share), ideal = score(world, seed), ideal_score(size, shows, 0.05, seed)
         rows.append([f"{size}, {shows}", len(system.states), f"{share:.1%}", f"{ideal:.1%}"])
-    return table(["dial, 5% of turns fail", "states", "truth told", "by the true model"], rows)
+    return table(["dial, 5% of turns fail", "states", "balanced", "by the true model"], rows)
 
 
 def workshops(first: int) -> str:

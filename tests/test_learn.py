@@ -8,7 +8,7 @@ import pytest
 
 import qmodel
 from benchmarks import generated_worlds as worlds
-from benchmarks.learning import score, told
+from benchmarks.learning import ideal_score, score
 from qmodel.learning.parts import recombine
 
 
@@ -73,8 +73,7 @@ def test_a_hidden_dial_gets_as_many_values_as_it_has(size, shows):
 
 def test_a_dial_that_slips_is_told_nearly_as_well_as_by_the_true_model():
     world = partial(worlds.dial, 3, "lamp", fail=0.05)
-    log, truth = world(seed=6)
-    ideal = told(worlds.ideal_dial_tracker(log, 3, "lamp", 0.05), truth)
+    ideal = ideal_score(3, "lamp", 0.05, seed=5)
     assert ideal - 0.04 <= score(world, seed=5)[1] < 0.99
 
 
@@ -161,8 +160,7 @@ def test_a_thermostat_that_keeps_perfect_time_is_a_system():
 def test_a_long_step_is_told_from_pulses_of_the_same_output():
     log = [(0, "idle")] * 20 + [(1, "heat")] * 40 + ([(0, "hold")] * 5 + [(1, "hold")] * 3) * 7
     steam, truth = map(np.array, zip(*(log + [(2, "cool")] * 30) * 40, strict=True))
-    model = qmodel.learn({"steam": steam})
-    assert told(*qmodel.check(model, {"steam": steam}).track.states.values(), truth) > 0.99
+    assert score(lambda seed: ({"steam": steam}, truth))[1] > 0.99
 
 
 def test_a_coarse_ball_gets_its_peak_and_no_shortcut():
