@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -189,7 +189,13 @@ def check(model: Model | Place, log: object, rows: Place | None = None, **readin
     if rows is not None:
         protect([model, *(log if isinstance(log, list | tuple) else [log])], rows)
     opened = load(model)
-    checked = check_log(opened, _read_for(opened, log, reading))
+    trace = _read_for(opened, log, reading)
+    if trace.time_unit != opened.time_unit and len(trace) > 1:
+        raise QModelError(
+            "The log has no time column, and the model's durations are in seconds.\n"
+            "Name the column with --time, or learn from a log without one."
+        )
+    checked = check_log(opened, trace)
     if rows is not None:
         write_table(rows, checked.columns())
     return checked
@@ -255,15 +261,20 @@ def _learn(trace: Trace, method: str, parameters: Parameters, plain: bool) -> Le
     from qmodel.learning.plain import learn_plain
 
     rules = find_rules(trace, method=method, parameters=parameters)
-    return (learn_plain if plain else learn_systems)(trace, rules)
+    learned = (learn_plain if plain else learn_systems)(trace, rules)
+    learned.model.reading = replace(trace.reading, units=trace.units)
+    return learned
 
 
 def _read_for(model: Model, log: object, reading: Mapping[str, Any]) -> Trace:
     """The log, read as the one that the model was learned from was."""
     from qmodel.trace.read import read_log
+    from qmodel.trace.recall import overridden
 
     needed, texts = model.columns()
-    return read_log(log, LogOptions(**reading), keep=needed, categorical=texts)
+    options, learned = overridden(model.reading, reading)
+    trace = read_log(log, options, keep=needed, categorical=texts, learned=learned)
+    return trace.in_steps() if model.time_unit == "steps" else trace
 
 
 def _start(model: Model, start: object, reading: Mapping[str, Any]) -> str | Trace | None:

@@ -281,9 +281,9 @@ def test_reading_imports_no_frame_library(tmp_path):
 
 INTERRUPTED = """
 import signal
-from qmodel.trace.sources import LogOptions, open_table
+from qmodel.trace.sources import LogOptions, Reading, open_table
 signal.signal(signal.SIGALRM, signal.default_int_handler)
-with open_table({"x": ["a"]}, LogOptions()) as table:
+with open_table({"x": ["a"]}, LogOptions(), Reading()) as table:
     signal.setitimer(signal.ITIMER_REAL, 0.02)
     table.columns[0].data.query("select sum(range) from range(300_000_000)")
 """

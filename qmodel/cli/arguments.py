@@ -136,7 +136,7 @@ def _reading(command: argparse.ArgumentParser, derive: bool = False) -> None:
     for field in fields(LogOptions):
         kind: dict[str, Any] = {"metavar": "X"}
         if field.default is False:
-            kind = {"action": "store_true"}
+            kind = {"action": argparse.BooleanOptionalAction}
         elif field.default == ():
             kind = {"action": "append", "metavar": "LIST"}
         group.add_argument(_flag(field.name), help=field.metadata["help"], **kind)

@@ -7,6 +7,7 @@ from qmodel.perception.space import Categories, Condition, Region
 from qmodel.perception.triples import Sense
 from qmodel.rules.rule import RuleSet
 from qmodel.trace.derived import mentioned
+from qmodel.trace.options import Reading
 from qmodel.trace.trace import JOIN, TimeUnit
 
 FORMAT = 1
@@ -145,6 +146,8 @@ class Model(RuleSet, kw_only=True):
     time_unit: TimeUnit = "s"
     fine: Fine | None = None
     """For steering, in a world that takes an action at every step."""
+    reading: Reading = field(default_factory=Reading)
+    """How its log was read, and so how others are."""
 
     def columns(self) -> tuple[list[str], list[str]]:
         """The variables that a log needs for its states to be followed, and all that hold text."""

@@ -76,13 +76,22 @@ def _seconds(
     return used, dates.seconds(used[0], cells, table, options.dates)
 
 
+def _shape(moments: Text) -> tuple[bool, bool]:
+    """Whether they have a date, and whether a time of day."""
+    return dates.has_date(moments.tally.example), ":" in moments.tally.example
+
+
+def is_whole(clock: Numbers | Text) -> bool:
+    """Whether it needs no other column, as a date may need a time of day."""
+    return isinstance(clock, Numbers) or all(_shape(clock))
+
+
 def _date_and_time(column: Column, contents: Contents) -> dict[Column, Text] | None:
     """A column of dates and one of times of day, if `column` is one of such a pair."""
     halves: dict[tuple[bool, bool], dict[Column, Text]] = {}
     for other, text in contents.items():
         if isinstance(text, Text) and text.kind == "moments":
-            example = text.tally.example
-            shape = dates.has_date(example), ":" in example
+            shape = _shape(text)
             if shape not in halves or other is column:
                 halves[shape] = {other: text}
     pair = halves.get((True, False), {}) | halves.get((False, True), {})
@@ -94,13 +103,17 @@ def _counted(column: Column, values: Floats, table: Table, options: LogOptions) 
     known = ~np.isnan(values)
     size = float(np.median(values[known][:999])) if known.any() else 0.0
     dated = "date" in column.name.lower()
-    if not options.time_unit and (1.9e13 < size < 2.1e13 or (dated and 1.9e7 < size < 2.1e7)):
+    stated, learned = time_unit(column.name, column.unit), table.learned
+    # The model's option yields to a unit in the heading, unless it overruled this very heading.
+    same = (column.name, column.unit) == (learned.time, learned.clock_unit)
+    option = options.time_unit or (learned.time_unit if same or not stated else None)
+    if not option and (1.9e13 < size < 2.1e13 or (dated and 1.9e7 < size < 2.1e7)):
         table.notes.append(f"time from {quoted(column.heading)} as year, month and day in digits")
         return dates.packed_seconds(values * (10**6 if size < 1e8 else 1))
     epoch = next((unit for unit, least in _EPOCHS.items() if size >= least), None)
     # A spreadsheet counts days from 1899, and keeps them to about a millisecond.
     serial = 20_000 < size < 80_000 and (dated or _steps_in_days(values[known][:999]))
-    unit = options.time_unit or time_unit(column.name, column.unit) or epoch or "sd"[serial]
+    unit = option or stated or epoch or "sd"[serial]
     if unit not in TIME_UNITS:
         raise QModelError("--time-unit takes ns, us, ms, s, min, h or d.")
     table.notes.append(f"time from {quoted(column.heading)} in {unit}")

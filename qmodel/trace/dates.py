@@ -126,7 +126,8 @@ def _days(column: Column, dates: list[str], codes: Ints, table: Table, order: st
     """The day of each date, in the one order that fits them all."""
     example = max(dates)
     orders = [order] if order else ["day-first", "month-first"]
-    if not order and re.fullmatch(r"\d\d-\d\d-\d\d", example):
+    short_year = re.fullmatch(r"\d\d-\d\d-\d\d", example)
+    if not order and (short_year or table.learned.dates == "year-first"):
         orders.append("year-first")
     readings = {name: [_day(text, _ORDERS[name]) for text in dates] for name in orders}
     fitting = {name: np.array(days) for name, days in readings.items() if None not in days}
@@ -135,6 +136,8 @@ def _days(column: Column, dates: list[str], codes: Ints, table: Table, order: st
         row = int(np.argmax(np.array([day is None for day in best])[codes]))
         cause = f"{quoted(dates[codes[row]])} is not a date like the others"
         raise fault(column, table.lines[row], cause, "Mend it, or check --dates")
+    if table.learned.dates in fitting:
+        fitting = {table.learned.dates: fitting[table.learned.dates]}
     name, days = next(iter(fitting.items()))
     dated = np.array([bool(text) for text in dates])
     # The order is of no account where it changes no interval. No country writes 12.31.2024.
@@ -145,4 +148,5 @@ def _days(column: Column, dates: list[str], codes: Ints, table: Table, order: st
     if re.match(r"\d\d?[-/.]\d", example):
         alike = len(fitting) > 1 and "." not in example
         table.notes.append("day or month first gives the same times" if alike else f"dates {name}")
+        table.dates = None if alike else name
     return days

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 from qmodel.errors import QModelError
 from qmodel.trace.header import Rows, body, find_footer, find_header, find_units
 from qmodel.trace.names import names_clock
-from qmodel.trace.options import LogOptions, listed
+from qmodel.trace.options import LogOptions, Reading, listed
 from qmodel.trace.spelling import tidy
 from qmodel.trace.table import Cells, Column, Table, check_size, counted, literal, quoted
 from qmodel.trace.text import TextCopy, unalign
@@ -26,9 +26,11 @@ _LONGEST = 1 << 18
 _QUOTED = re.compile(r'(?<![^\s,;|])(?:"[^"]*")+')  # An inch mark, as in 5", opens no quote.
 
 
-def read_delimited(db: DuckDBPyConnection, text: TextCopy, options: LogOptions) -> Table:
+def read_delimited(
+    db: DuckDBPyConnection, text: TextCopy, options: LogOptions, learned: Reading
+) -> Table:
     lines = _head(text)
-    separator = _separator(lines, options.separator)
+    separator = _separator(lines, options.separator, learned.separator)
     notes = [f"{_SEPARATORS.get(separator, quoted(separator))}-separated"]
     if aligned := separator == " " and unalign(text, lines):
         separator, lines, notes = "\t", _head(text), ["aligned by spaces"]
@@ -131,15 +133,21 @@ def _check_quotes(db: DuckDBPyConnection, places: list[str], separator: str, usu
         raise QModelError(f"Row {line} opens a quote and does not close it. Mend that row.")
 
 
-def _separator(lines: list[str], option: str | None) -> str:
+def _mark(option: str) -> str:
+    by_name = {name: mark for mark, name in _SEPARATORS.items()} | {"\\t": "\t"}
+    if len(mark := by_name.get(option, option)) != 1 or mark in '"\r\n\0':
+        raise QModelError("--separator takes one character, or the word tab or space.")
+    return mark
+
+
+def _separator(lines: list[str], option: str | None, learned: str | None) -> str:
     if option:
-        by_name = {name: mark for mark, name in _SEPARATORS.items()} | {"\\t": "\t"}
-        if len(mark := by_name.get(option, option)) != 1 or mark in '"\r\n\0':
-            raise QModelError("--separator takes one character, or the word tab or space.")
-        return mark
+        return _mark(option)
     # A title, a footer or a line cut short would mislead the sniffer, so it sees the rows between.
     whole = [line for line in lines[:-1] or lines if line.strip(" \t;|,")]
     sample = "\n".join(whole[len(whole) // 2 : len(whole) * 3 // 4 + 1][-40:]).replace('"', "")
+    if learned and _mark(learned) in sample:
+        return _mark(learned)
     spaced = all(" " in line for line in whole)
     sniffer = csv.Sniffer()
     sniffer.preferred = [mark for mark in "\t;|," if mark in sample] or [" " if spaced else ","]

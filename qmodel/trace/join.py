@@ -1,11 +1,13 @@
 """Several traces as one, each beginning a new episode."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from qmodel.arrays import Floats, Ints
 from qmodel.errors import QModelError
+from qmodel.trace.options import Reading
 from qmodel.trace.table import check_size, quoted, some
 from qmodel.trace.trace import Trace
 
@@ -58,6 +60,17 @@ def join(traces: Sequence[Trace], labels: Sequence[str]) -> Trace:
         time_unit=traces[0].time_unit,
         notes=tuple(notes),
         units=units,
+        reading=_reading([trace.reading for trace in traces]),
+    )
+
+
+def _reading(readings: Sequence[Reading]) -> Reading:
+    """The first log's, with what only the others showed."""
+    return replace(
+        readings[0],
+        dates=next((each.dates for each in readings if each.dates), None),
+        text=max((each.text for each in readings), key=len),
+        shared_actions=sorted({word for each in readings for word in each.shared_actions}),
     )
 
 

@@ -3,7 +3,7 @@
 # ruff: noqa: RUF009 - `_option` is `field`
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 Names = str | Sequence[str]
@@ -32,6 +32,32 @@ class LogOptions:
     separator: str | None = _option(None, "what stands between cells: a character, tab or space")
     header: str | None = _option(None, "the row that holds the names, counted from 1; 0 for none")
     encoding: str | None = _option(None, "the encoding, if not Unicode or Windows-1252")
+
+
+@dataclass(frozen=True)
+class Reading(LogOptions):
+    """How a log was read: its options, and the roles and order of dates that it showed itself.
+
+    A model keeps this, to read the logs that it follows in the same way.
+    """
+
+    units: dict[str, str] = field(default_factory=dict)
+    """Of the variables."""
+    clock_unit: str = ""
+    """What the log gave as its time column's unit, which `time_unit` may have overruled."""
+    shared_actions: Sequence[str] = ()
+    """The words that several action columns held, so that each action has its column's name."""
+
+    def __post_init__(self) -> None:
+        # One spelling, whether from the command line, from Python or from model.json.
+        for each in fields(LogOptions):
+            value = getattr(self, each.name)
+            if each.default == ():
+                value = tuple(listed(value))
+            elif value is not None:
+                value = bool(value) if each.default is False else str(value)
+            object.__setattr__(self, each.name, value)
+        object.__setattr__(self, "shared_actions", tuple(self.shared_actions))
 
 
 def listed(names: Names) -> list[str]:

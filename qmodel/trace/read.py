@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from qmodel.errors import QModelError
 from qmodel.trace.join import join
-from qmodel.trace.options import LogOptions
+from qmodel.trace.options import LogOptions, Reading
+from qmodel.trace.recall import require_units, with_roles
 from qmodel.trace.roles import Wanted, to_trace
 from qmodel.trace.sources import open_table
 from qmodel.trace.table import quoted, some
@@ -21,12 +22,14 @@ def read_log(
     *,
     keep: Collection[str] = (),
     categorical: Collection[str] = (),
+    learned: Reading = Reading(),  # noqa: B008 - frozen
 ) -> Trace:
     """Read a path, a pandas or polars frame, a dict of arrays or a Trace, or a list of these.
 
     Each source begins a new episode, and a Trace is taken as it is. To follow a log with a model,
     name the model's variables in `keep`: they must be there, and stay even if they look like
     row numbers or clocks. Those in `categorical` are read as text even if they look like numbers.
+    `learned` is how the model's own log was read.
     """
     several = list(sources) if isinstance(sources, list | tuple) else [sources]
     if not several:
@@ -42,10 +45,11 @@ def read_log(
             if isinstance(source, Trace):
                 trace = source
             else:
-                with open_table(source, options) as table:
-                    trace = to_trace(table, options, wanted)
+                with open_table(source, options, learned) as table:
+                    trace = to_trace(table, with_roles(options, table), wanted)
                     headings += [column.heading for column in table.columns]
                 trace = replace(trace, notes=(f"{label}: {trace.notes[0]}",))
+            require_units(trace.units, learned)
         except QModelError as error:
             raise QModelError(f"{label}: {error}") from error
         traces.append(trace)
@@ -56,9 +60,11 @@ def read_log(
             raise QModelError(f"--{option}: no column matches {quoted(pattern)}. Try {columns}.")
     trace = join(traces, labels)
     if lacking := [name for name in keep if name not in trace.variables]:
+        header = f" (read with --header {learned.header})" if learned.header else ""
         raise QModelError(
             f"The log lacks {some(lacking)}, which the model needs.\n"
-            f"Give a log like the one it was learned from. This has {some(list(trace.variables))}."
+            f"Give a log like the one it was learned from{header}. "
+            f"This has {some(list(trace.variables))}."
         )
     if not trace.variables:
         raise QModelError(

@@ -1,15 +1,16 @@
 """From a Table to a Trace: which columns are time, episodes, actions and variables."""
 
+from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints
 from qmodel.errors import QModelError
 from qmodel.trace import names
-from qmodel.trace.clock import Contents, arrange, episode_of_rows, take_time
-from qmodel.trace.options import LogOptions, Names
+from qmodel.trace.clock import Contents, arrange, episode_of_rows, is_whole, take_time
+from qmodel.trace.options import LogOptions, Names, Reading, listed
 from qmodel.trace.table import Column, Table, counted, quoted, some
 from qmodel.trace.trace import ACTION, JOIN, Trace
 from qmodel.trace.values import Numbers, Text, categories, interpret
@@ -55,16 +56,19 @@ def to_trace(table: Table, options: LogOptions, wanted: Wanted) -> Trace:
         columns.append(time_column)
 
     contents: Contents = {}
+    if time_column:
+        contents[time_column] = interpret(time_column, table, options)
+    searching = not time_column or not is_whole(contents[time_column])
     for column in columns:
-        used = not options.only or column in only or column in acting or column is time_column
-        if column is episode_column or (column in as_text and column is not time_column):
+        used = not options.only or column in only or column in acting
+        if column in (time_column, episode_column, *as_text):
             continue
         try:
-            if used or not time_column:
+            if used or searching:
                 contents[column] = interpret(column, table, options)
         except QModelError:
             # A column that is read only in search of the time may hold anything.
-            if used or names.names_clock(column.name):
+            if used or (not time_column and names.names_clock(column.name)):
                 raise
     episodes = np.zeros(len(table.lines))
     if episode_column:
@@ -110,16 +114,28 @@ def to_trace(table: Table, options: LogOptions, wanted: Wanted) -> Trace:
     for what, which in {"actions in": done, "controls": controls, "categories in": labels}.items():
         notes += [f"{what} {some(sorted(which))}"] * bool(which)
     notes += [f"left out as {why}: {some(which)}" for why, which in table.left_out.items()]
+    held = Counter(action for actions in done.values() for action in actions)
+    shared = {*table.learned.shared_actions, *(action for action, n in held.items() if n > 1)}
+    reading = replace(
+        Reading(**vars(options)),
+        time=clock[0].name if clock else None,
+        clock_unit=clock[0].unit if clock else "",
+        dates=options.dates or table.dates,
+        # In another log these may happen to hold only numbers, and pass for controls.
+        text=[*listed(options.text), *(name for name in done if done[name])],
+        shared_actions=sorted(shared),
+    )
     return Trace(
         time=clock[1][rows] if clock else np.arange(len(first), dtype=float),
         variables=variables,
         first=first,
         categories=labels,
-        actions=_merged(done),
+        actions=_merged(done, shared),
         controls=frozenset(controls),
         time_unit="s" if clock else "steps",
         notes=("; ".join(notes),),
         units=units,
+        reading=reading,
     )
 
 
@@ -206,11 +222,10 @@ def _actions(codes: Floats, texts: tuple[str, ...]) -> dict[str, Ints]:
     return {a: at[0] if len(at) == 1 else np.sort(np.concatenate(at)) for a, at in found.items()}
 
 
-def _merged(done: dict[str, dict[str, Ints]]) -> dict[str, Ints]:
+def _merged(done: dict[str, dict[str, Ints]], shared: Collection[str]) -> dict[str, Ints]:
     """The actions of all columns. A word that several columns hold is told apart by their names."""
     merged = {}
     for name, actions in done.items():
         for action, rows in actions.items():
-            shared = sum(action in others for others in done.values()) > 1
-            merged[f"{name} {action}" if shared else action] = rows
+            merged[f"{name} {action}" if action in shared else action] = rows
     return dict(sorted(merged.items()))

@@ -19,7 +19,7 @@ from duckdb import DuckDBPyConnection
 from qmodel.errors import QModelError
 from qmodel.trace.delimited import read_delimited
 from qmodel.trace.nested import read_json_lines, read_parquet
-from qmodel.trace.options import LogOptions
+from qmodel.trace.options import LogOptions, Reading
 from qmodel.trace.table import Cells, Column, Table, check_size, quoted
 from qmodel.trace.text import copy_text
 
@@ -28,7 +28,7 @@ _JSON_LINE = re.compile(r'\A\s*\{|^\{".*\}$', re.MULTILINE)
 
 
 @contextmanager
-def open_table(source: object, options: LogOptions) -> Iterator[Table]:
+def open_table(source: object, options: LogOptions, learned: Reading) -> Iterator[Table]:
     """The source's columns, which can be read until the block ends."""
     try:
         with tempfile.TemporaryDirectory(prefix="qmodel-") as folder:
@@ -38,9 +38,11 @@ def open_table(source: object, options: LogOptions) -> Iterator[Table]:
             with duckdb.connect(config=config) as db:
                 db.execute("set enable_progress_bar = false")
                 if isinstance(source, str | PathLike):
-                    yield _read_file(db, Path(source), Path(folder) / "log", options)
+                    table = _read_file(db, Path(source), Path(folder) / "log", options, learned)
                 else:
-                    yield _read_frame(db, source)
+                    table = _read_frame(db, source)
+                table.learned = learned
+                yield table
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise QModelError("Its gzip data is damaged. Unpack what is left with zcat.") from error
     except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
@@ -57,7 +59,9 @@ def open_table(source: object, options: LogOptions) -> Iterator[Table]:
         raise
 
 
-def _read_file(db: DuckDBPyConnection, path: Path, copy: Path, options: LogOptions) -> Table:
+def _read_file(
+    db: DuckDBPyConnection, path: Path, copy: Path, options: LogOptions, learned: Reading
+) -> Table:
     """DuckDB gets a plain copy, so it never takes a name for a glob or a URL, a pipe can be read,
     and a log that is still being written holds still."""
     try:
@@ -71,7 +75,7 @@ def _read_file(db: DuckDBPyConnection, path: Path, copy: Path, options: LogOptio
             with copy.open("wb") as plain:
                 shutil.copyfileobj(stream, plain)
             return read_parquet(db, copy)
-        text = copy_text(stream, copy, options.encoding)
+        text = copy_text(stream, copy, options.encoding, learned.encoding)
     with copy.open(encoding="utf-8") as file_copy:
         start = file_copy.read(1 << 16)
     if not start.strip():
@@ -79,9 +83,9 @@ def _read_file(db: DuckDBPyConnection, path: Path, copy: Path, options: LogOptio
     if _DOCUMENT.match(start):
         raise QModelError("It is a document. Export it as CSV, Parquet or JSON Lines.")
     is_json = _JSON_LINE.search(start)
-    table = read_json_lines(db, copy) if is_json else read_delimited(db, text, options)
+    table = read_json_lines(db, copy) if is_json else read_delimited(db, text, options, learned)
     copy.unlink()
-    if text.encoding == "Windows-1252" and not options.encoding:
+    if text.encoding == "Windows-1252" and not (options.encoding or learned.encoding):
         # Every code page looks like this one, and only the user can tell if the words are right.
         word = max(re.findall(r"\w*[^\0-\x7f]\w*", start), key=len, default="")
         doubt = f"if {quoted(word) if word else 'a word'} is garbled, say --encoding"

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from qmodel.arrays import Ints
 from qmodel.errors import QModelError
 from qmodel.trace.names import split_unit
-from qmodel.trace.options import Names, listed
+from qmodel.trace.options import Names, Reading, listed
 from qmodel.trace.spelling import is_marked, tidy, unmarked
 
 MAX_ROWS = 20_000_000
@@ -113,6 +113,10 @@ class Table:
     """Whether its numbers have decimal commas."""
     left_out: dict[str, list[str]] = field(default_factory=dict)
     """The columns that are not variables, under the reason why."""
+    learned: Reading = field(default_factory=Reading)
+    """How the log of the model that will follow this one was read."""
+    dates: str | None = None
+    """The order of day and month, once the time column has shown it."""
 
     def __post_init__(self) -> None:
         if not len(self.lines) or not self.columns:

@@ -32,12 +32,17 @@ class TextCopy:
     quotes: bool = False
 
 
-def copy_text(stream: io.BufferedIOBase, path: Path, encoding: str | None) -> TextCopy:
+def copy_text(
+    stream: io.BufferedIOBase, path: Path, encoding: str | None, code_page: str | None
+) -> TextCopy:
+    """`code_page` is the encoding to take if none is given and the text is not Unicode."""
     head = stream.read(_EVIDENCE)
     if encoding is None:
         written = head.rstrip(b"\0")
         found = chardet.detect(written, max_bytes=_EVIDENCE, include_encodings=_ENCODINGS)
         encoding = found["encoding"]
+        if code_page and encoding in (None, "Windows-1252"):
+            encoding = code_page
     if encoding is None:
         raise QModelError(
             "It is a binary file. Export it as CSV, Parquet or JSON Lines.\n"
@@ -51,7 +56,7 @@ def copy_text(stream: io.BufferedIOBase, path: Path, encoding: str | None) -> Te
                 check_size(copy.line_ends - 1, 1)
                 if file.tell() > MAX_BYTES:
                     raise QModelError("It has more than 10 GB of text. Use a part of it.")
-    except (LookupError, UnicodeError) as error:
+    except (LookupError, ValueError) as error:
         raise QModelError(
             f"It cannot be read as {encoding!r} past row {copy.line_ends}. "
             "Name its encoding with --encoding."

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints
+from qmodel.trace.options import Reading
 
 ACTION = "action"
 """The name under which a rule tests a row's actions."""
@@ -37,6 +38,8 @@ class Trace:
     """One line for each log on how it was read."""
     units: dict[str, str] = field(default_factory=dict)
     """The units that the log gave, which are no part of a variable's name."""
+    reading: Reading = field(default_factory=Reading)
+    """The options and roles with which it was read."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -52,6 +55,13 @@ class Trace:
         gaps = np.diff(self.time)[~self.first[1:]]
         gaps = gaps[gaps > 0]
         return float(np.median(gaps)) if len(gaps) else 1.0
+
+    def in_steps(self) -> "Trace":
+        """With time counted in rows, as in a log that has no clock."""
+        if self.time_unit == "steps":
+            return self
+        notes = tuple(f"{note}; time counted in rows, as in the model" for note in self.notes)
+        return replace(self, time=np.arange(len(self), dtype=float), time_unit="steps", notes=notes)
 
     def rows(self, start: int, stop: int) -> "Trace":
         """The rows from `start` up to `stop`, as a trace of their own."""
