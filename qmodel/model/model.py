@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 
 from qmodel.model.fine import Fine
+from qmodel.model.flow import Flow, Reset
 from qmodel.perception.space import Categories, Condition, Region
 from qmodel.perception.triples import Sense
 from qmodel.rules.rule import RuleSet
@@ -40,9 +41,19 @@ class Quality(Struct, frozen=True, omit_defaults=True):
     """The sign of the change since the last snapshot. Only the published learner keeps it."""
 
 
+class Mode(Struct, kw_only=True):
+    """A setting of a system's switches, seen or hidden, with a flow for each quantity."""
+
+    id: str
+    flows: dict[str, Flow] = {}
+
+
 class State(Struct, kw_only=True):
+    """A mode, and a qualitative phase within it."""
+
     id: str
     label: str
+    mode: str = ""
     values: dict[str, Quality | None]
     """None is "don't know"."""
     hidden: dict[str, int] = {}
@@ -77,7 +88,8 @@ class Transition(Struct, kw_only=True):
     duration: Duration | None = None
     """The time that passed in the source state, for a transition with no action."""
     when: tuple[Condition, ...] = ()
-    """The tests on other systems' variables that it needs."""
+    """Its guard: tests on any variables, the system's own included, or on the time in the mode."""
+    resets: tuple[Reset, ...] = ()
     anomaly: bool = False
     """Seen only once."""
     inferred: bool = False
@@ -105,6 +117,7 @@ class System(Struct, kw_only=True):
     states: list[State]
     """State ids are unique across a model, parts included."""
     transitions: list[Transition]
+    modes: list[Mode] = []
     context: Context = Context()
     hidden: list[Hidden] = []
     shortcuts: list[Transition] = []

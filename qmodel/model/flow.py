@@ -1,0 +1,38 @@
+"""How a quantity goes on in a mode: a level, a rate or a short equation."""
+
+from msgspec import Struct
+
+
+class Factor(Struct, frozen=True, omit_defaults=True):
+    variable: str
+    derivative: int = 0
+    power: int = 1
+
+
+class Term(Struct, frozen=True):
+    weight: float
+    factors: tuple[Factor, ...] = ()
+    """Their product. With none, the term is a constant."""
+
+
+class Flow(Struct, frozen=True, omit_defaults=True):
+    """A derivative of the quantity, by the model's unit of time, is the sum of the terms."""
+
+    order: int
+    """Which derivative. With 0 the terms give the value itself: a level, or a relation."""
+    terms: tuple[Term, ...]
+    spread: float
+    """The standard deviation of what the terms leave unexplained, in the derivative's unit."""
+    window: float = 0.0
+    """The time over which values are averaged to see it through the noise; 0 for single rows."""
+    memory: float = 0.0
+    """The correlation of what is left unexplained, from one window to the next."""
+
+
+class Reset(Struct, frozen=True):
+    """A jump at a transition: a value, or a derivative, becomes gain × itself + offset."""
+
+    variable: str
+    derivative: int
+    gain: float
+    offset: float
