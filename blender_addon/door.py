@@ -14,7 +14,7 @@ class Door:
     """Listens on loopback, or anywhere with CURVE for the clients whose keys it knows."""
 
     def __init__(self, address: str, keys: Keys | None = None) -> None:
-        if keys is None and not _is_loopback(address):
+        if keys is None and not is_loopback(address):
             raise QModelError(
                 f"Only loopback may be served without CURVE keys, and {address} is not. "
                 "Use tcp://127.0.0.1:PORT, or give keys."
@@ -26,6 +26,7 @@ class Door:
         socket.maxmsgsize = 2 * wire.MAX_MESSAGE
         socket.rcvhwm = 8
         socket.router_mandatory = True
+        socket.ipv6 = ":" in _host(address)
         socket.heartbeat_ivl, socket.heartbeat_timeout = 5_000, 30_000
         self._zap: zmq.Socket[bytes] | None = None
         try:
@@ -73,9 +74,13 @@ class Door:
         self._context.destroy()
 
 
-def _is_loopback(address: str) -> bool:
-    host = address.removeprefix("tcp://").rpartition(":")[0]
+def is_loopback(address: str) -> bool:
+    """Whether only this machine can reach it. A name might stand for any interface."""
     try:
-        return address.startswith("tcp://") and ipaddress.IPv4Address(host).is_loopback
+        return address.startswith("tcp://") and ipaddress.ip_address(_host(address)).is_loopback
     except ValueError:
         return False
+
+
+def _host(address: str) -> str:
+    return address.removeprefix("tcp://").rpartition(":")[0].strip("[]")

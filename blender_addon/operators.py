@@ -22,7 +22,7 @@ class Preferences(bpy.types.AddonPreferences):  # type: ignore[misc]
     address: StringProperty(  # type: ignore[valid-type]
         name="Address",
         default="tcp://127.0.0.1:5555",
-        description="Where qmodel finds this Blender. Any host but 127.0.0.1 needs keys",
+        description="Where qmodel finds this Blender. Any host but loopback needs keys",
     )
     key_folder: StringProperty(  # type: ignore[valid-type]
         name="Keys",

@@ -37,7 +37,9 @@ class Serving(Sidebar, bpy.types.Panel):  # type: ignore[misc]
             row.operator("qmodel.finish", icon="CHECKMARK")
         else:
             keys = " --keys FOLDER" if operators.key_folder() else ""
-            command = f"qmodel run {current.address}{keys}"
+            # A shell would take the brackets of an IPv6 address for a pattern.
+            address = f'"{current.address}"' if "[" in current.address else current.address
+            command = f"qmodel run {address}{keys}"
             _say(layout, f"{current.ending}\nTo begin a run, type in a terminal:")
             _say(layout.box(), command)
             layout.operator("qmodel.copy_command", icon="COPYDOWN").command = command

@@ -12,6 +12,7 @@ from qmodel.worlds.keys import Keys
 from qmodel.worlds.wire import Message, field
 
 from . import graph
+from .door import is_loopback
 from .server import Op, Server
 from .stage import Stage
 
@@ -28,6 +29,8 @@ class Session(Server):
         stage = Stage(bpy.context.scene)  # Now is the time to hear what is wrong with the scene.
         stage.close()
         super().__init__(stage, address, keys)
+        self.remote = not is_loopback(address)
+        """Whether other machines may reach it."""
         self.running = False
         self.teaching = False
         """Whether the client takes its actions from the person."""
@@ -107,6 +110,14 @@ current: Session | None = None
 
 def start(address: str, keys: Keys | None) -> None:
     global current
+    if not (is_loopback(address) or bpy.app.online_access):
+        cure = "Allow Online Access in Preferences > System > Network"
+        if bpy.app.online_access_override:
+            cure = "Start Blender without --offline-mode"
+        raise QModelError(
+            f"Blender's online access is off, and {address} is not loopback. "
+            f"{cure}, or use tcp://127.0.0.1:PORT."
+        )
     current = Session(address, keys)
     bpy.app.timers.register(poll, persistent=True)
     for handlers in _upheavals():
@@ -127,6 +138,8 @@ def stop() -> None:
 
 def poll() -> float | None:
     """The timer. It gives the seconds until its next call."""
+    if current and current.remote and not bpy.app.online_access:
+        stop()  # The person has just switched it off.
     if not current:
         return None
     running = current.running

@@ -270,6 +270,16 @@ def test_only_loopback_is_served_without_keys(everywhere):
         Door(everywhere)
 
 
+def test_ipv6_works_at_both_ends():
+    with serving("tcp://[::1]:*") as address, BlenderWorld(address, patience=5) as world:
+        assert address.startswith("tcp://[::1]:") and world.reset().time == 0
+
+
+def test_localhost_still_finds_a_server_on_ipv4(address):
+    with BlenderWorld(address.replace("127.0.0.1", "localhost"), patience=5) as world:
+        assert world.reset().time == 0
+
+
 def test_curve_lets_in_known_clients_only(tmp_path):
     make_keys(ours := tmp_path / "ours")
     make_keys(strangers := tmp_path / "strangers")

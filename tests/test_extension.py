@@ -223,6 +223,26 @@ def test_keys_made_at_the_button_let_qmodel_in(address, blender, press, tmp_path
         assert world.reset().time == 0
 
 
+def test_beyond_loopback_it_serves_only_while_blender_may_be_online(
+    address, blender, press, tmp_path
+):
+    def online(allowed):
+        setting = f"bpy.context.preferences.system.use_online_access = {allowed}"
+        assert blender(f"{setting}; bpy.app.online_access") is allowed
+
+    online(False)
+    assert blender("session.current.address") == address
+    press("stop")
+    # An interface's name counts as beyond loopback, and this one opens nothing to the network.
+    blender(f"chosen.key_folder = {str(tmp_path)!r}; chosen.address = 'tcp://lo:*'; 0")
+    press("make_keys")
+    assert "Allow Online Access" in blender("ops.qmodel.start()")
+    online(True)
+    press("start")
+    online(False)
+    assert blender("session.current, bpy.app.timers.is_registered(session.poll)") == (None, False)
+
+
 def test_a_scene_with_no_bodies_is_refused_in_words(blender):
     blender("ops.wm.read_homefile(use_empty=True)")
     assert "no rigid bodies" in blender("ops.qmodel.start()")

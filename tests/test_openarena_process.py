@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -44,12 +45,12 @@ def until(condition, seconds=30):
 
 
 def games(scratch):
-    """The live engines whose home is in `scratch`."""
+    """The live engines whose TMPDIR is `scratch`."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             engine = (process / "exe").readlink() == openarena_build.ENGINE
-            if engine and bytes(scratch) in (process / "cmdline").read_bytes():
+            if engine and bytes(scratch) in (process / "environ").read_bytes():
                 found.append(int(process.name))
     return found
 
@@ -98,6 +99,17 @@ def test_the_game_is_off_the_network_and_leaves_the_players_settings(tmp_path, m
     assert opened and not {f"socket:[{inode}]" for inode in inodes} & set(opened)
     assert sorted(tmp_path.rglob("*")) == before
     assert settings.read_text() == "seta g_speed 100\nseta net_enabled 1\n"
+
+
+@pytest.mark.parametrize("name", ["c++", 'a "b";\n+quit *é%s'])
+def test_any_temporary_folder_will_do(name, tmp_path, monkeypatch):
+    (scratch := tmp_path / name).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setattr(openarena_engine, "LOADING_SECONDS", 20)
+    with OpenArenaWorld() as world:
+        world.reset()
+        assert world.step(["press forward"]).values["in_forward"] == 1
+    assert list(tmp_path.rglob("*")) == [scratch]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """The exported PDDL, solved by Fast Downward, and its plans played as teachers' scripts."""
 
 import re
+import subprocess
+import sys
 
+import numpy as np
 import pytest
 from unified_planning.io import PDDLReader
 from unified_planning.shortcuts import OneshotPlanner, get_environment
@@ -17,6 +20,8 @@ from tests.example_model import HOSTILE
 from tests.simulated import Automaton, Basin, Scullery, log_of, model_of
 
 get_environment().credits_stream = None
+NOISE = np.random.default_rng(0).normal(size=200)
+LAMP = {"lamp": np.arange(200) // 20 % 2}
 
 
 def solved(folder, model, goal, start=None):
@@ -80,6 +85,26 @@ def test_a_domain_alone_covers_every_system():
         "wait",
         *(f"do-{action.replace(' ', '-')}" for action in Scullery.actions),
     }
+
+
+@pytest.mark.parametrize(
+    ("log", "systems", "goal", "start"),
+    [
+        ({"x": NOISE}, 0, "x > 0", "x > 0"),
+        (LAMP | {"x": NOISE}, 1, "x > 0", "x > 0"),
+        (LAMP | {"episode": np.arange(200) // 20}, 1, "lamp = 0", None),
+    ],
+    ids=["no system", "none that bears on the goal", "no transition"],
+)
+def test_with_nothing_to_do_it_is_still_pddl(tmp_path, monkeypatch, log, systems, goal, start):
+    monkeypatch.chdir(tmp_path)
+    model = qmodel.learn(log)
+    assert len(model.systems) == systems
+    assert PDDLReader().parse_problem_string(to_pddl(model)["domain.pddl"]).fluents
+    assert solved(tmp_path, model, goal, start) == ""
+    # Above, Fast Downward reads only what unified-planning has written again.
+    translate = [sys.executable, "-m", "fast_downward.translate", "domain.pddl", "problem.pddl"]
+    subprocess.run(translate, check=True)
 
 
 def test_an_unreachable_goal_is_refused():

@@ -23,6 +23,8 @@ from qmodel.planning.task import Node, Option, Task
 from qmodel.trace.trace import Trace
 
 MOST_ACTIONS = 100_000
+_FILLER = "no-system"
+"""The one fact where there is no system. Parsers reject an empty list of predicates."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,8 @@ class _Domain:
         for at, machine in enumerate(machines):
             if tests := [test for scale in machine.scales for test in scale.tests]:
                 lines.append(_noted(f"(met-{at})", ", ".join(map(str, tests))))
+        if not machines:
+            lines.append(_noted(f"({_FILLER})", "There is no system to describe."))
         lines.append("  )")
         for number, (option, moves) in enumerate(self._actions()):
             if number >= MOST_ACTIONS:
@@ -120,6 +124,8 @@ class _Domain:
             if task.machines[at].states[spot.state].id == task.state
         )
         facts = [fact for at, spot in enumerate(start) for fact in self._facts(at, spot)]
+        if not machines:
+            facts = wanted = [_FILLER]
         lines = [
             f"; Goal: {words.one_line(task.text)}",
             f"; From: {words.one_line(task.label(start))}",

@@ -4,7 +4,9 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from socket import AF_INET, getaddrinfo
 from typing import Any
+from urllib.parse import urlsplit
 
 import zmq
 
@@ -42,11 +44,12 @@ class Link:
         try:
             if not address.startswith("tcp://"):
                 raise ValueError("an address looks like tcp://127.0.0.1:5555")
+            socket.ipv6 = _needs_ipv6(address)
             if keys:
                 socket.curve_publickey, socket.curve_secretkey = keys.public, keys.secret
                 socket.curve_serverkey = keys.peers[0]
             socket.connect(address)
-        except (zmq.ZMQError, ValueError) as error:
+        except (zmq.ZMQError, ValueError, OSError) as error:
             socket.close()
             raise QModelError(f"Cannot connect to {address}: {error}.") from None
 
@@ -97,3 +100,8 @@ class Link:
             with suppress(zmq.Again):
                 self._socket.send_multipart(self._request("bye", {}))
             self._socket.close(linger=100)
+
+
+def _needs_ipv6(address: str) -> bool:
+    """Not if the host has IPv4: ZeroMQ would try only ::1 for localhost, and miss 127.0.0.1."""
+    return all(family != AF_INET for family, *_ in getaddrinfo(urlsplit(address).hostname, None))

@@ -5,8 +5,8 @@ import select
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -51,8 +51,23 @@ _NO_SCREEN = {
 }
 
 
+@contextmanager
+def scratch_home() -> Iterator[Path]:
+    """An empty temporary folder, by a path that is safe on the engine's command line.
+
+    The engine reads its arguments as console commands, and has no escape for a `+`, a quote or a
+    line break in TMPDIR. So the path leads through our descriptor of the folder.
+    """
+    with tempfile.TemporaryDirectory(prefix="qmodel-openarena-") as folder:
+        descriptor = os.open(folder, os.O_DIRECTORY)
+        try:
+            yield Path("/proc/self/fd").resolve() / str(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def engine_command(home: Path, map_name: str, settings: Mapping[str, object]) -> list[str]:
-    """Lay the mod out in the empty folder `home`, and give the command that plays the map."""
+    """Lay the mod out in a `scratch_home`, and give the command that plays the map."""
     module = built_mod()
     if map_name not in _maps():
         raise QModelError(f"OpenArena has no map {map_name!r}. {suggest(map_name, _maps())}")
@@ -100,7 +115,7 @@ class LockStep:
             self._cleanup = stack.pop_all()
 
     def _start(self, map_name: str, stack: ExitStack) -> None:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="qmodel-openarena-")))
+        home = stack.enter_context(scratch_home())
         command = engine_command(home, map_name, _LOCK_STEP)
         os.mkfifo(home / "rows")
         os.mkfifo(home / "keys")
@@ -114,7 +129,8 @@ class LockStep:
         self.child = Child("OpenArena", command, env={**_NO_SCREEN, "STATELOG_AGENT": str(home)})
         stack.callback(self.child.close)
         self.columns = self._receive(LOADING_SECONDS).decode().split()[0].split(",")
-        shutil.rmtree(home)  # All is loaded, and a killed qmodel could not remove it later.
+        # All is loaded, and a killed qmodel could not remove it later.
+        shutil.rmtree(home.resolve())
 
     def frame(self, keys: int, command: str = "") -> bytes:
         """Run a console command, hold the keys whose bits are set, and give the next row."""

@@ -2,12 +2,10 @@
 
 import argparse
 import os
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 from qmodel.errors import QModelError
-from qmodel.worlds.openarena_engine import engine_command
+from qmodel.worlds.openarena_engine import engine_command, scratch_home
 from qmodel.worlds.process import Child
 
 _WINDOW = {"r_mode": 6, "com_maxfps": 60}  # 1024 × 768, at the paper's frame rate
@@ -18,8 +16,8 @@ def play(map_name: str) -> None:
     if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise QModelError("There is no screen to play on. `qmodel run openarena` needs none.")
     with (
-        tempfile.TemporaryDirectory(prefix="qmodel-openarena-") as home,
-        closing(Child("OpenArena", engine_command(Path(home), map_name, _WINDOW))) as game,
+        scratch_home() as home,
+        closing(Child("OpenArena", engine_command(home, map_name, _WINDOW))) as game,
     ):
         game.expect("entered the game", 60)
         print(
