@@ -99,7 +99,7 @@ class Stage(World):
             (values if observable else truth)[name] = value
         triples = self._observer.see(values, first=not self.steps) if self._observer else None
         time = round(self.steps * self.physics.step_time, 6)
-        return Snapshot(time, values, tuple(self._tried), truth, triples, self.ended)
+        return Snapshot(time, values, tuple(self._tried), truth, triples, truncated=self.ended)
 
     def _restore(self, may_sleep: bool = False) -> None:
         self.physics.restart()

@@ -1,6 +1,7 @@
 """Quick worlds to plan in, and the models that are learned from random play in them."""
 
 import random
+from dataclasses import replace
 from functools import cache
 
 import qmodel
@@ -46,6 +47,27 @@ class Basin(Simulated):
 
     def values(self):
         return {"tap.on": float(self.on), "water.level": float(self.level)}
+
+
+class Guarded(Basin):
+    """The tap may not be pushed in the first `locked` rows, nor the button under water."""
+
+    def __init__(self, locked):
+        super().__init__()
+        self.locked = locked
+
+    def reset(self, seed=0):
+        return self._masked(super().reset(seed))
+
+    def _advance(self, actions):
+        assert set(actions) <= set(self.allowed)
+        return self._masked(super()._advance(actions))
+
+    def _masked(self, snapshot):
+        self.allowed = ("push tap",) * (self.row >= self.locked) + ("push button",) * (
+            not self.level
+        )
+        return replace(snapshot, allowed=self.allowed)
 
 
 class Scullery(Basin):

@@ -15,7 +15,7 @@ from qmodel.agent.explorer import STEPS, explore
 from qmodel.monitoring.tracking import track
 from qmodel.trace.record import Recorder
 from qmodel.worlds.world import Snapshot
-from tests.simulated import Basin, Simulated, log_of, play
+from tests.simulated import Basin, Guarded, Simulated, log_of, play
 
 IDLE = tuple(f"{verb} {thing}" for verb in ("hold", "drop", "pull") for thing in "abcd")
 
@@ -230,3 +230,9 @@ def test_the_live_sink_is_explored(tmp_path):
     trace = qmodel.read(run.folder / "trace.csv")
     assert len(trace.actions) == 16
     assert trace.variables["water.count"].max() > 50
+
+
+def test_it_tries_only_what_is_allowed_and_still_comes_to_an_end(tmp_path):
+    trace = explored(Guarded(locked=40), tmp_path)
+    assert len(trace) < STEPS / 2 and trace.variables["water.level"].max() == 60
+    assert trace.actions.keys() == set(Basin.actions)

@@ -1,6 +1,8 @@
 """Gymnasium worlds, the fine model that is learned in them, and steering with it."""
 
 import json
+import sys
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -50,11 +52,57 @@ class Pond(gymnasium.Env):
         return self.at, 0, bool(np.linalg.norm(self.at - 0.5) < 0.25), False, {}
 
 
-for kind in (Odd, Camera, Pond):
+class Corridor(gymnasium.Env):
+    """Cells 0 to 5, with a pit in the last. Its time limit is its own, and differs every time."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Discrete(6)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.at, self.left = 0, self.np_random.integers(2, 6)
+        return self.at, {}
+
+    def step(self, action):
+        self.at, self.left = max(self.at + (-1, 1)[action], 0), self.left - 1
+        return self.at, 0, self.at == 5, self.left == 0, {}
+
+
+class Strict(gymnasium.Env):
+    """A walk from 0 to 8, where a masked action is an error. Only from 8 can one jump, to 12."""
+
+    action_space = spaces.Discrete(3)
+    observation_space = spaces.Box(-1, 13, (1,), float)
+    jitter = 0
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.at = 0
+        return self._seen(), {"action_mask": self._mask()}
+
+    def step(self, action):
+        assert self._mask()[action], "a masked action"
+        self.at += (-1, 1, 4)[action]
+        return self._seen(), 0, False, False, {"action_mask": self._mask()}
+
+    def _seen(self):
+        return np.array([self.at + self.jitter * self.np_random.normal()])
+
+    def _mask(self):
+        return np.array([0 < self.at <= 8, self.at < 8, self.at == 8], np.int8)
+
+
+class Shaky(Strict):
+    jitter = 0.02
+
+
+for kind in (Odd, Camera, Pond, Corridor, Strict, Shaky):
     gymnasium.register(f"{kind.__name__}-v0", kind, max_episode_steps=120)
 
 
-@pytest.mark.parametrize("name", ["MountainCar-v0", "FrozenLake-v1", "CartPole-v1", "Blackjack-v1"])
+@pytest.mark.parametrize(
+    "name", ["MountainCar-v0", "FrozenLake-v1", "CartPole-v1", "Blackjack-v1", "Strict-v0"]
+)
 def test_it_is_a_world(name):
     check_world(lambda: GymWorld(name))
 
@@ -89,6 +137,90 @@ def test_a_step_that_cannot_be_taken_says_why():
         assert world.step().ended
         with pytest.raises(QModelError, match="Reset"):
             world.step()
+
+
+MAZE = """
+import gymnasium
+from gymnasium.envs.toy_text import FrozenLakeEnv
+
+class Maze(FrozenLakeEnv):
+    def step(self, action):
+        import maze_parts
+        return super().step(action)
+
+gymnasium.register("own/Maze-v0", Maze)
+"""
+
+
+def test_a_module_in_the_current_folder_is_found(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", path := [folder for folder in sys.path if folder])
+    (tmp_path / "my_module.py").write_text(MAZE)
+    (tmp_path / "maze_parts.py").touch()
+    assert command("run", "gym:my_module:own/Maze-v0", "--steps", 50).status == 0
+    assert [folder.name for folder in (tmp_path / "out").iterdir()] == ["my_module-own-Maze-v0"]
+    assert str(tmp_path) not in path
+
+
+def test_only_what_terminated_an_episode_is_an_end(tmp_path):
+    run = qmodel.run("gym:Corridor-v0", tmp_path, explore=True, steps=1500)
+    table = run.model.fine
+    assert [table.points[end] for end in table.ends] == [[5]] and len(table.points) == 6
+    trace = qmodel.read(tmp_path / "trace.csv")
+    cells = trace.variables["observation.0"]
+    assert {(how, cells[row] == 5) for row, how in trace.endings.items()} == {
+        ("terminated", True),
+        ("truncated", False),
+    }
+
+
+def test_where_the_cause_is_not_told_the_longest_episodes_ran_out_of_time(tmp_path):
+    class Untold(GymWorld):
+        def _advance(self, actions):
+            return replace(super()._advance(actions), terminated=False, truncated=False)
+
+    gymnasium.register("Lake-v0", "gymnasium.envs.toy_text:FrozenLakeEnv", max_episode_steps=6)
+    table = qmodel.run(Untold("Lake-v0"), tmp_path, explore=True, steps=1000).model.fine
+    for fine in table, learn_fine(qmodel.read(tmp_path / "trace.csv", ignore="episode_end")):
+        ends = {fine.points[end][0] for end in fine.ends}
+        assert ends and ends <= {5, 7, 11, 12, 15}  # The holes, and the goal.
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "goal", "rows"),
+    [("Strict-v0", Table, "> 11", 10), ("Shaky-v0", Flow, "> 7.5", 9)],
+)
+def test_no_masked_action_is_taken_and_a_rarely_allowed_one_is_found(
+    tmp_path, name, kind, goal, rows
+):
+    run = qmodel.run(f"gym:{name}", tmp_path, explore=True, steps=600)
+    assert isinstance(run.model.fine, kind) and "action 2" in run.model.fine.actions
+    # A table knows where the jump was made. A flow would make it at once, but for the mask.
+    (walk,) = episodes(name, run, f"observation.0 {goal}", 1)
+    assert walk.reached and walk.rows == rows
+
+
+@pytest.mark.parametrize(
+    ("space", "mask", "allowed"),
+    [
+        (spaces.Discrete(3, start=5), [True, False, True], ["5", "7"]),
+        (spaces.MultiDiscrete([2, 3]), (np.array([0, 1]), np.array([1, 0, 1])), ["1 0", "1 2"]),
+        (spaces.MultiDiscrete([2, 3]), np.array([0, 1, 1, 0, 1]), ["1 0", "1 2"]),
+        (spaces.MultiBinary(3), np.array([0, 2, 1]), ["0 0 1", "0 1 1"]),
+        (spaces.Discrete(2), [0, 0], []),
+        (spaces.Discrete(2), [1, 1, 1], None),
+    ],
+)
+def test_masks_are_read_as_gymnasium_writes_them(monkeypatch, space, mask, allowed):
+    monkeypatch.setattr(Strict, "action_space", space)
+    monkeypatch.setattr(Strict, "_mask", lambda self: mask)
+    with GymWorld("Strict-v0") as world:
+        if allowed is None:
+            with pytest.raises(QModelError, match="action_mask does not fit"):
+                world.reset()
+        else:
+            start = world.reset()
+            assert start.allowed == tuple(f"action {choice}" for choice in allowed)
+            assert start.terminated == (not allowed)
 
 
 def test_cells_are_cut_where_outcomes_differ_and_not_for_noise():

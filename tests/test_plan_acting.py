@@ -11,7 +11,7 @@ from qmodel.errors import QModelError
 from qmodel.model.model import Duration
 from qmodel.model.storage import save_model
 from qmodel.planning.goal import met, parse_goal
-from tests.simulated import Automaton, Basin, Scullery, log_of, model_of, play
+from tests.simulated import Automaton, Basin, Guarded, Scullery, log_of, model_of, play
 
 FILL = "water.level >= 50, tap.on = 0"
 
@@ -115,11 +115,17 @@ class Brief(Basin):
         (Basin(), FILL, 15, "steps were spent", 15),
         (Basin(), "water.level > 500", None, "only seen from 0 to 60", 100),
         (Brief(), FILL, None, "episode ended", 20),
+        (Guarded(locked=10_000), FILL, None, "push tap was not allowed", 150),
     ],
 )
 def test_it_gives_up_and_says_why(world, goal, steps, reason, most):
     actor, rows = pursue(world, model_of(Basin), goal, steps=steps)
     assert not actor.reached and reason in actor.notes[-1] and len(rows) <= most + 1
+
+
+def test_it_waits_for_an_action_to_be_allowed():
+    actor, rows = pursue(Guarded(locked=12), model_of(Basin), FILL)
+    assert actor.reached and rows[13].actions == ("push tap",)
 
 
 def test_a_bad_goal_or_another_worlds_model_is_refused_before_any_row():

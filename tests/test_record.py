@@ -36,6 +36,7 @@ def sheet(path):
 def assert_same(one, other):
     for name in ("time", "first", "variables", "categories", "actions", "controls", "time_unit"):
         np.testing.assert_equal(getattr(one, name), getattr(other, name))
+    assert one.endings == other.endings
 
 
 @contextmanager
@@ -62,6 +63,7 @@ texts = st.sampled_from(AWKWARD) | st.text(max_size=5)
 @example(["frame", "mode"], [(False, row, f"m{row}", []) for row in range(50)])
 @example(["action.gas", "x"], [(False, 1, "a;b", ["a;b", "go"]), (True, 2, "a;b", ["a;b"])])
 @example(["|", "x"], [(False, 1, "|", ["|"])] * 3)
+@example(["x", "episode_end"], [(False, 1, "ended", [])])
 @example(["x", "sign"], [(False, 1, "−", [])])
 def test_a_trace_reads_back_exactly(tmp_path_factory, names, rows):
     with Recorder(tmp_path_factory.mktemp("run")) as recorder:
@@ -75,7 +77,7 @@ def test_a_trace_reads_back_exactly(tmp_path_factory, names, rows):
     labels = trace.categories[names[1]]
     assert [labels[int(code)] for code in trace.variables[names[1]]] == [row[2] for row in rows]
     header, *cells = sheet(recorder.path)
-    written = header + [row[at] for row in cells for at in (2, 4)]
+    written = header + [row[at] for row in cells for at in (2, 5)]
     assert not any(text.startswith(("=", "+", "-", "@", "\t", "\r")) for text in written)
 
 
@@ -83,7 +85,7 @@ def test_the_files_are_plain(tmp_path):
     with Recorder(tmp_path) as recorder:
         record(recorder, 2)
     assert (tmp_path / "trace.csv").read_text() == (
-        "time,episode,action,x,door\n0.0,0,,0,open\n0.1,0,push,0.3333333333333333,shut\n"
+        "time,episode,action,episode_end,x,door\n0.0,0,,,0,open\n0.1,0,push,,0.3333333333333333,shut\n"
     )
     assert (tmp_path / "truth.csv").read_text() == "time,plug\n0.0,0\n0.1,1\n"
 
@@ -100,6 +102,27 @@ def test_resuming_goes_on_in_a_new_episode(tmp_path, cut):
     assert_same(read_log(recorder.path), recorder.trace())
     assert list(np.flatnonzero(recorder.trace().first)) == [0, rows]
     assert [row[1] for row in sheet(tmp_path / "truth.csv")[1:]] == [*map(str, range(rows)), "9"]
+
+
+def test_how_episodes_ended_is_kept_through_resuming_joining_and_slicing(tmp_path):
+    for resume, ending in enumerate(["terminated", "truncated"]):
+        with Recorder(tmp_path, resume) as recorder:
+            recorder.append(0, True, {"x": 0})
+            recorder.append(1, False, {"x": 1}, ending=ending)
+    assert_same(trace := read_log(recorder.path), recorder.trace())
+    assert trace.endings == {1: "terminated", 3: "truncated"} and list(trace.variables) == ["x"]
+    assert trace.rows(2, 4).endings == {1: "truncated"}
+    untold = {"time": [0, 1, 0], "episode": [0, 0, 1], "x": [0, 1, 0]}
+    assert read_log([untold, trace]).endings == {1: "ended", 4: "terminated", 6: "truncated"}
+    assert "episode_end" in read_log({"episode_end": [0, 0, 1]}).variables
+
+
+def test_a_trace_with_no_column_for_endings_is_resumed_as_it_is(tmp_path):
+    (tmp_path / "trace.csv").write_text(earlier := "time,episode,action,x\n0.0,0,,5\n")
+    with Recorder(tmp_path, resume=True) as recorder:
+        recorder.append(0, True, {"x": 6}, ending="terminated")
+    assert recorder.path.read_text() == earlier + "0.0,1,,6\n"
+    assert_same(read_log(recorder.path), recorder.trace())
 
 
 def test_resuming_needs_the_same_variables(tmp_path):

@@ -17,7 +17,7 @@ from qmodel.planning.policy import SURE, Key, Policy, key_of
 from qmodel.planning.start import tracked
 from qmodel.planning.steering import steer, suits
 from qmodel.planning.task import Node, Option, Task
-from qmodel.trace.trace import JOIN, Trace
+from qmodel.trace.trace import JOIN, TRUNCATED, Trace
 from qmodel.worlds.world import Snapshot, World
 
 TRIES = 7
@@ -60,8 +60,9 @@ class Actor:
         decisions, spent = self._decide(), 0
         try:
             while not self._met():
-                if self._rows[-1].ended:
-                    raise GivenUp("the episode ended")
+                if (now := self._rows[-1]).ended:
+                    cut_short = now.ending == TRUNCATED
+                    raise GivenUp(f"the episode {'was cut short' if cut_short else 'ended'}")
                 if self._budget is not None and spent >= self._budget:
                     raise GivenUp("its steps were spent")
                 option = next(decisions)
@@ -78,7 +79,7 @@ class Actor:
         """What to do in each row."""
         task = self._task
         if self.model.fine and suits(self.model, task.goal, self.world.actions):
-            yield from steer(self.model.fine, task.goal, lambda: self._values)
+            yield from steer(self.model.fine, task.goal, lambda: self._values, self._allows)
             raise GivenUp("no way to it is known from here")
         for test in task.aside:
             if not met((test,), self._values):
@@ -95,16 +96,24 @@ class Actor:
             late = max(map(Machine.usual_stay, task.machines, node), default=0) if there else 0
             if lost > 10 * self._glance() + late / self.model.step:
                 raise GivenUp("the values fell short of it" if there else task.why_not(node))
-            if option is not None:
+            if option is not None and self._allows(option):
                 waited = 0
                 yield from self._try(key, option)
                 continue
             waited, waiting_in = waited * (task.ids(node) == waiting_in) + 1, task.ids(node)
-            if waited > self._patience(node):
+            overdue = waited > self._patience(node)
+            # It may be allowed soon, but a world that acts at every step would not stay for that.
+            if option is not None and (overdue or self.model.fine):
+                waited = 0
+                self._avoid(node, option, f"{option} was not allowed in {task.label(node)}")
+            elif overdue:
                 waited = 0
                 yield from self._nudge(node)
             else:
                 yield None
+
+    def _allows(self, option: str) -> bool:
+        return all(map(self._rows[-1].allows, option.split(JOIN)))
 
     def _plan(self) -> Key:
         key = key_of(tracked(self._task, self._tracker.beliefs, self._values))
@@ -135,7 +144,8 @@ class Actor:
         """A wait is overdue. What seemed to come by itself may be the late effect of an action."""
         task, before = self._task, self._task.ids(node)
         for action in filter(None, task.options):
-            if not self._tries[node, action] and task.harmless(node, action):
+            untried = not self._tries[node, action]
+            if untried and self._allows(action) and task.harmless(node, action):
                 self._tries[node, action] += 1
                 self._note(f"{action}, as nothing came of waiting in {task.label(node)}")
                 yield action

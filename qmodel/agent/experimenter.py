@@ -142,7 +142,8 @@ class Experimenter:
         agenda, before = outlook.agendas[machine], outlook.states
         # Once its quick tries have shown nothing, an idle action is given time for a late effect.
         slow = agenda.hasty[action] and agenda.tried[before[machine], action] > 0
-        yield (self.actions[action],)
+        # One that is not allowed counts as tried in vain, or its prize would beckon for ever.
+        yield tuple(filter(self.recent[-1].allows, [self.actions[action]]))
         yield from [()] * (max(outlook.lag, self.long * slow) - 1)
         late = agenda.influences[action] and not agenda.prompt[action]
         if late and outlook.states[machine] == before[machine]:

@@ -7,8 +7,9 @@ import numpy as np
 from qmodel.agent.teacher import Step
 from qmodel.arrays import Floats, Ints
 from qmodel.model.fine import Flow, Table, learn_fine
+from qmodel.perception.space import Value
 from qmodel.planning.prospects import best, prospects, search, tries
-from qmodel.planning.steering import places_of, point_of
+from qmodel.planning.steering import mask_of, places_of, point_of
 from qmodel.trace.trace import Trace
 from qmodel.worlds.world import Snapshot
 
@@ -34,13 +35,33 @@ class Roamer:
     ) -> None:
         self.actions, self.recorded, self.random = actions, recorded, random
         self.now, self.age = Snapshot(0, {}), 0
+        self.masked: dict[frozenset[tuple[str, Value]], Snapshot] = {}
+        """By its values, the last snapshot that said which actions it allows."""
 
     def see(self, snapshot: Snapshot) -> None:
         self.now, self.age = snapshot, self.age + 1 if snapshot.time else 0
+        if snapshot.allowed is not None:
+            self.masked[frozenset(snapshot.values.items())] = snapshot
 
     def steps(self) -> Iterator[Step]:
-        """An action for each step, until a third of the trace has shown next to nothing new."""
-        yield from ((action,) for action in self.actions)
+        """An allowed action for each step. A fine model has only those that were tried."""
+        untried, rounds = list(self.actions), self._rounds()
+        while True:
+            allowed = self.actions if self.now.allowed is None else self.now.allowed
+            if self.age >= _LONGEST_EPISODE or not allowed:
+                yield None
+            elif action := next(filter(self.now.allows, untried), None):
+                untried.remove(action)
+                yield (action,)
+            elif action := next(rounds, None):
+                yield (
+                    action if action in allowed else allowed[self.random.integers(len(allowed))],
+                )
+            else:
+                return
+
+    def _rounds(self) -> Choices:
+        """Until a third of the trace has shown next to nothing new."""
         while True:
             trace = self.recorded()
             fine = learn_fine(trace)
@@ -55,9 +76,7 @@ class Roamer:
             if len(trace) > _LEAST_ROWS and novelty < (0.002 if isinstance(fine, Table) else 0.05):
                 return
             for _, action in zip(range(rows), round_, strict=False):
-                yield (action,)
-                if self.age >= _LONGEST_EPISODE:
-                    yield None
+                yield action
 
     def _at_random(self, steps: int) -> Choices:
         """Each action is held for a while, since a quick jumble of them goes nowhere."""
@@ -72,12 +91,16 @@ class Roamer:
         tried = tries(moves, len(table.points), len(table.actions))
         prize = (1 + 3 * tried) ** -0.5
         prize[table.ends] = 0
+        for point, place in places.items() if self.masked else ():
+            if seen := self.masked.get(frozenset(zip(table.variables, point, strict=True))):
+                prize[place] *= mask_of(seen.allows, table.actions)
         ahead = prospects(moves, prize, 0.97)
         while True:
             point = tuple(point_of(self.now.values, table.variables))
             if (place := places.setdefault(point, len(tried))) == len(tried):
                 tried, ahead = (np.pad(part, ((0, 1), (0, 0))) for part in (tried, ahead))
-            action = best(np.maximum((1 + 3 * tried[place]) ** -0.5, ahead[place]), self.random)
+            worths = np.maximum((1 + 3 * tried[place]) ** -0.5, ahead[place])
+            action = best(worths * mask_of(self.now.allows, table.actions), self.random)
             tried[place, action] += 1
             ahead[place, action] *= 0.97  # Its prize may be gone by now: do not circle for it.
             yield table.actions[action]
@@ -93,7 +116,11 @@ class Roamer:
 
         while True:
             aim = worth if self.random.random() < 0.8 else self._record(len(flow.variables))
-            route = search(flow, here(), aim, _HORIZON, _WIDTH, self.random)
+            allowed = mask_of(self.now.allows, flow.actions)
+            if not allowed.any():
+                yield from self._at_random(1)
+                continue
+            route = search(flow, here(), allowed, aim, _HORIZON, _WIDTH, self.random)
             for action, expected in zip(route.actions, route.points, strict=True):
                 yield flow.actions[action]
                 point = here()

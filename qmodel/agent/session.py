@@ -116,7 +116,8 @@ class Session:
         try:
             for row, snapshot in enumerate(snapshots):
                 values, actions, first = snapshot.values, snapshot.actions, snapshot.time == 0
-                self._open().append(snapshot.time, first, values, actions, snapshot.truth)
+                truth, ending = snapshot.truth, snapshot.ending
+                self._open().append(snapshot.time, first, values, actions, truth, ending)
                 if learn and provisional.see(values, snapshot.triples, actions, first):
                     self.world.watch(provisional.senses)
                 tick, last = tick if first else snapshot.time - last, snapshot.time

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from qmodel.arrays import Bools, Floats, Ints, examples, joint, runs
 from qmodel.model.cells import Cells, fit_cells
-from qmodel.trace.trace import Trace
+from qmodel.trace.trace import ENDED, TERMINATED, Trace
 
 MOST_VARIABLES = 16
 MOST_ACTIONS = 32
@@ -84,6 +84,7 @@ def learn_fine(trace: Trace) -> Fine | None:
         return None
     if not 0 < len(trace.variables) <= MOST_VARIABLES or len(trace.actions) > MOST_ACTIONS:
         return None
+    ended = _terminal(trace)[-MOST_ROWS:]
     trace = trace.rows(max(0, len(trace) - MOST_ROWS), len(trace))
     names, actions = list(trace.variables), list(trace.actions)
     values = np.column_stack(list(trace.variables.values())).astype(float)
@@ -96,7 +97,6 @@ def learn_fine(trace: Trace) -> Fine | None:
     if not len(rows):
         return None
     values[~known] = values[rows[0]]
-    ended = _ended(trace)
 
     levels = [np.unique(column, return_inverse=True)[1] for column in values.T]
     point = joint(*levels, ended)
@@ -127,12 +127,17 @@ def counted(source: Ints, action: Ints, target: Ints) -> tuple[Ints, Ints]:
     return np.column_stack([source[at], action[at], target[at], np.bincount(move)]), move
 
 
-def _ended(trace: Trace) -> Bools:
-    """The rows whose values ended an episode. The longest episodes only ran out of time."""
-    starts, lengths = runs(trace.first)
-    ended = np.zeros(len(trace), bool)
-    ended[(starts + lengths - 1)[:-1]] = lengths[:-1] < lengths.max()
-    return ended
+def _terminal(trace: Trace) -> Bools:
+    """The rows whose values ended an episode.
+
+    Where the cause is not told, an episode as long as the longest is taken to have run out of time.
+    """
+    lengths = runs(trace.first)[1]
+    early = (lengths < lengths.max())[trace.episode]
+    terminal = np.zeros(len(trace), bool)
+    for row, how in trace.possible_endings().items():
+        terminal[row] = how == TERMINATED or (how == ENDED and early[row])
+    return terminal
 
 
 def _scaled(values: Floats, low: Floats, high: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qmodel.arrays import Floats, Ints
+from qmodel.arrays import Bools, Floats, Ints
 from qmodel.model.fine import Flow
 
 
@@ -48,6 +48,7 @@ class Route(NamedTuple):
 def search(
     flow: Flow,
     start: Floats,
+    allowed: Bools,
     worth: Callable[[Floats], Floats],
     steps: int,
     width: int,
@@ -58,13 +59,15 @@ def search(
 
     All the points that can be reached are followed at once, thinned at each step to `width`.
     The route keeps `berth` away from where episodes end, until its worth is within that of 0.
+    It has only the actions that are `allowed` at the start, which is the best guess for later.
     """
-    choices, points = len(flow.actions), start[None]
+    actions = np.flatnonzero(allowed)
+    choices, points = len(actions), start[None]
     layers: list[tuple[Floats, Ints]] = []
     """For each step, where every action leads from every point, and which of those go on."""
     found = -np.inf, 0, 0
     for step in range(steps):
-        reached = flow.after(points.repeat(choices, 0), np.tile(np.arange(choices), len(points)))
+        reached = flow.after(points.repeat(choices, 0), np.tile(actions, len(points)))
         worths = worth(reached)
         if worths.max() > found[0]:
             found = float(worths.max()), step, int(worths.argmax())
@@ -84,7 +87,7 @@ def search(
     route = Route([], [], most)
     for step in range(last, -1, -1):
         route.points.insert(0, layers[step][0][place])
-        route.actions.insert(0, place % choices)
+        route.actions.insert(0, int(actions[place % choices]))
         place = int(layers[step - 1][1][place // choices]) if step else 0
     return route
 

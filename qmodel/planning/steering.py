@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from qmodel.arrays import Floats
+from qmodel.arrays import Bools, Floats
 from qmodel.model.fine import Fine, Flow, Table
 from qmodel.model.model import Model
 from qmodel.perception.space import Value
@@ -22,8 +22,8 @@ _BERTHS = 0.1, 0.04, 0
 """How far to keep from where episodes end: the first of these that leaves a way."""
 
 Goal = tuple[Comparison, ...]
-Pilot = Callable[[Floats], int | None]
-"""From the measured values to an action, or to None where no way is known."""
+Pilot = Callable[[Floats, Bools], int | None]
+"""From the measured values to one of the allowed actions, or to None where no way is known."""
 
 
 def suits(model: Model, goal: Goal, actions: Collection[str]) -> bool:
@@ -38,18 +38,28 @@ def suits(model: Model, goal: Goal, actions: Collection[str]) -> bool:
     return all(comparison.variable in fine.variables for comparison in goal)
 
 
-def steer(fine: Fine, goal: Goal, measure: Callable[[], Mapping[str, Value]]) -> Iterator[str]:
+def steer(
+    fine: Fine,
+    goal: Goal,
+    measure: Callable[[], Mapping[str, Value]],
+    allows: Callable[[str], bool],
+) -> Iterator[str]:
     """An action for each step, from the values that `measure` then gives, while a way is known."""
     random = np.random.default_rng(0)
     pilot = _policy(fine, goal, random) if isinstance(fine, Table) else _Router(fine, goal, random)
     for _ in range(MOST_STEPS):
-        if (action := pilot(point_of(measure(), fine.variables))) is None:
+        point, allowed = point_of(measure(), fine.variables), mask_of(allows, fine.actions)
+        if not allowed.any() or (action := pilot(point, allowed)) is None:
             return
         yield fine.actions[action]
 
 
 def point_of(values: Mapping[str, Value], variables: list[str]) -> Floats:
     return np.array([values.get(name, np.nan) for name in variables], float)
+
+
+def mask_of(allows: Callable[[str], bool], actions: list[str]) -> Bools:
+    return np.array([allows(action) for action in actions])
 
 
 def places_of(table: Table) -> dict[tuple[float, ...], int]:
@@ -76,10 +86,11 @@ def _policy(table: Table, goal: Goal, random: np.random.Generator) -> Pilot:
     prize = np.outer(met, np.ones(len(table.actions)))
     ahead = prospects(np.array(table.moves), prize, 0.99)
 
-    def pilot(values: Floats) -> int | None:
+    def pilot(values: Floats, allowed: Bools) -> int | None:
         if (place := places.get(tuple(values))) is None:
-            return int(random.integers(len(table.actions))) if met.any() else None
-        return best(ahead[place], random) if ahead[place].any() else None
+            return int(random.choice(np.flatnonzero(allowed))) if met.any() else None
+        chances = ahead[place] * allowed
+        return best(chances, random) if chances.any() else None
 
     return pilot
 
@@ -94,12 +105,15 @@ class _Router:
         self.expected: Floats = np.zeros(len(flow.variables))
         self.nearest, self.fruitless = -np.inf, 0
 
-    def __call__(self, values: Floats) -> int | None:
+    def __call__(self, values: Floats, allowed: Bools) -> int | None:
         point = self.flow.scaled(values)
         point = np.where(np.isfinite(point), point, self.expected)
-        if not self.route or np.abs(point - self.expected).max() > _ASTRAY:
+        blocked = not self.route or not allowed[self.route[0][0]]
+        if blocked or np.abs(point - self.expected).max() > _ASTRAY:
             for berth in _BERTHS:
-                route = search(self.flow, point, self._worth, HORIZON, _WIDTH, self.random, berth)
+                route = search(
+                    self.flow, point, allowed, self._worth, HORIZON, _WIDTH, self.random, berth
+                )
                 if route.worth >= 1:
                     break
             hopeful = route.worth >= 1 or route.worth > self.nearest + 0.01

@@ -21,7 +21,8 @@ def join(traces: Sequence[Trace], labels: Sequence[str]) -> Trace:
     notes: list[str] = []
     units: dict[str, str] = {}
     actions: dict[str, list[Ints]] = {}
-    start = 0
+    endings: dict[int, str] = {}
+    told, start = any(trace.endings is not None for trace in traces), 0
     for trace, label in zip(traces, labels, strict=True):
         if trace.time_unit != traces[0].time_unit:
             raise QModelError(
@@ -40,6 +41,8 @@ def join(traces: Sequence[Trace], labels: Sequence[str]) -> Trace:
         notes += [note + f"; has no {some(lacking)}" * bool(lacking) for note in trace.notes]
         for action, rows in trace.actions.items():
             actions.setdefault(action, []).append(rows + start)
+        if told:
+            endings |= {row + start: how for row, how in trace.possible_endings().items()}
         start += len(trace)
     categories = {
         name: tuple(sorted({text for trace in traces for text in trace.categories.get(name, ())}))
@@ -61,6 +64,7 @@ def join(traces: Sequence[Trace], labels: Sequence[str]) -> Trace:
         notes=tuple(notes),
         units=units,
         reading=_reading([trace.reading for trace in traces]),
+        endings=endings if told else None,
     )
 
 

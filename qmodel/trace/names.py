@@ -4,6 +4,8 @@ import re
 from collections.abc import Container
 
 ROLES = ("time", "episode", "action")
+EPISODE_END = "episode_end"
+"""The column that says, in an episode's last row, how it ended."""
 CONTROL = "action."
 """How the name of a control signal begins."""
 

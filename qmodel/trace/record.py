@@ -14,7 +14,7 @@ import numpy as np
 from qmodel.errors import QModelError
 from qmodel.files import writing
 from qmodel.trace.join import recoded
-from qmodel.trace.names import CONTROL, ROLES
+from qmodel.trace.names import CONTROL, EPISODE_END, ROLES
 from qmodel.trace.read import read_log
 from qmodel.trace.spelling import spell, spell_name
 from qmodel.trace.table import quoted, some
@@ -91,13 +91,16 @@ class Recorder:
         self._codes: dict[str, dict[str, int]] = {}
         self._numeric: set[str] = set()
         self._actions: dict[str, array[int]] = {}
+        self._endings: dict[int, str] | None = {}
+        """None in a resumed trace that has no column for them."""
         self._rows, self._episode, self._time = 0, -1, math.inf
         self._begun = False
         with writing(self.path):
             folder.mkdir(parents=True, exist_ok=True)
             if not resume:
                 self.moved = _move_aside(folder)
-            self._trace, self._truth = _Sheet(self.path, ROLES), _Sheet(folder / TRUTH, ROLES[:1])
+            self._trace = _Sheet(self.path, (*ROLES, EPISODE_END))
+            self._truth = _Sheet(folder / TRUTH, ROLES[:1])
             try:
                 if resume:
                     self._resume()
@@ -109,11 +112,14 @@ class Recorder:
         lines = self._trace.lines()
         if lines and not lines[0].startswith(",".join(ROLES).encode()):
             raise QModelError(f"{self.path} was not recorded by a run. Give a run's folder.")
+        if lines and not lines[0].startswith(",".join([*self._trace.roles, ""]).encode()):
+            self._trace.roles, self._endings = ROLES, None
         self._trace.cut(sum(len(line) + 1 for line in lines))
         if len(lines) < 2:
             return
         earlier = read_log(self.path)
         self._rows, self._trace.names = len(earlier), list(earlier.variables)
+        self._endings = earlier.endings
         episode = lines[-1].split(b",")[1:2]
         self._episode = int(episode[0]) if episode and episode[0].isdigit() else len(lines)
         table = np.column_stack([earlier.time, earlier.first, *earlier.variables.values()])
@@ -144,8 +150,12 @@ class Recorder:
         values: Values,
         actions: Sequence[str] = (),
         truth: Values | None = None,
+        ending: str = "",
     ) -> None:
-        """Record a row. `first` begins an episode, as does a time before the last one."""
+        """Record a row. `first` begins an episode, as does a time before the last one.
+
+        `ending` is one of ENDINGS, if the world ended the episode here.
+        """
         truth = truth or {}
         head = truth_head = ""
         if not self._begun:
@@ -155,7 +165,8 @@ class Recorder:
         row, hidden = _ordered(values, self._trace.names), _ordered(truth, self._truth.names)
         numbers = [time, first, *map(self._number, self._trace.names, row)]
         stamp, done = repr(float(time)), _spell(JOIN.join(actions)) if actions else ""
-        line = ",".join([stamp, str(self._episode + first), done, *map(_cell, row)])
+        roles = [stamp, str(self._episode + first), done, ending][: len(self._trace.roles)]
+        line = ",".join([*roles, *map(_cell, row)])
         try:
             truth_size = self._truth.write(
                 f"{truth_head}{','.join([stamp, *map(_cell, hidden)])}\n"
@@ -169,6 +180,8 @@ class Recorder:
             self._undo()
             with writing(self.path):
                 raise
+        if ending and self._endings is not None:
+            self._endings[self._rows] = ending
         self._truth.size += truth_size
         self._trace.size += size
         self._rows, self._episode, self._time = self._rows + 1, self._episode + first, time
@@ -210,7 +223,8 @@ class Recorder:
             variables[name] = recoded(variables[name], list(self._codes[name]), texts)
         actions = {action: np.array(at) for action, at in sorted(self._actions.items()) if at}
         controls = frozenset(name for name in names if name.lower().startswith(CONTROL))
-        return Trace(time, variables, first.astype(bool), categories, actions, controls)
+        endings = None if self._endings is None else dict(self._endings)
+        return Trace(time, variables, first > 0, categories, actions, controls, endings=endings)
 
     def close(self) -> None:
         self._trace.file.close()

@@ -12,7 +12,7 @@ from qmodel.trace import names
 from qmodel.trace.clock import Contents, arrange, episode_of_rows, is_whole, take_time
 from qmodel.trace.options import LogOptions, Names, Reading, listed
 from qmodel.trace.table import Column, Table, counted, quoted, some
-from qmodel.trace.trace import ACTION, JOIN, Trace
+from qmodel.trace.trace import ACTION, ENDINGS, JOIN, Trace
 from qmodel.trace.values import Numbers, Text, categories, interpret
 
 MAX_CATEGORIES = 1_000
@@ -47,6 +47,7 @@ def to_trace(table: Table, options: LogOptions, wanted: Wanted) -> Trace:
     kept = {*acting, *as_text, *(c for c in only if _is_named(c, table, options.only))}
     kept |= {column for column in table.columns if column.marked or column.name in wanted.keep}
     columns = [column for column in table.columns if column not in ignored]
+    ending = _take_ending(columns, kept, options)
     free = [column for column in columns if column not in acting]
     time_column = _role(table, free, "time", options.time)
     episode_column = _role(table, free, "episode", options.episode)
@@ -136,7 +137,25 @@ def to_trace(table: Table, options: LogOptions, wanted: Wanted) -> Trace:
         notes=("; ".join(notes),),
         units=units,
         reading=reading,
+        endings=ending and _endings(ending[0][rows], ending[1]),
     )
+
+
+def _take_ending(
+    columns: list[Column], kept: Collection[Column], options: LogOptions
+) -> tuple[Floats, tuple[str, ...]] | None:
+    """Remove the column that says how episodes ended, if there is one, and give its categories."""
+    for column in columns:
+        if column.heading == names.EPISODE_END and column not in kept:
+            codes, texts = categories(column, options)
+            if set(texts) <= set(ENDINGS):
+                columns.remove(column)
+                return codes, texts
+    return None
+
+
+def _endings(codes: Floats, texts: tuple[str, ...]) -> dict[int, str]:
+    return {row: texts[int(codes[row])] for row in np.flatnonzero(~np.isnan(codes)).tolist()}
 
 
 def _is_named(column: Column, table: Table, patterns: Names) -> bool:

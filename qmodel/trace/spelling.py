@@ -66,5 +66,5 @@ def spell(text: str, mark: bool = False) -> str:
 def spell_name(name: str) -> str:
     """The heading of a column that is read as a variable of exactly this name."""
     suggestive = names.mentions_time(name) or names.names_row_number(name)
-    changed = name.lower() in names.ROLES or names.split_unit(name)[0] != name
+    changed = name.lower() in (*names.ROLES, names.EPISODE_END) or names.split_unit(name)[0] != name
     return spell(name, mark=suggestive or changed or name.startswith("#"))

@@ -13,6 +13,8 @@ ACTION = "action"
 """The name under which a rule tests a row's actions."""
 JOIN = " & "
 """What stands between two actions of one row."""
+ENDINGS = TERMINATED, TRUNCATED, ENDED = "terminated", "truncated", "ended"
+"""How a world ended an episode: because of its values, by cutting it short, or for either cause."""
 
 TimeUnit = Literal["s", "steps"]
 
@@ -40,6 +42,8 @@ class Trace:
     """The units that the log gave, which are no part of a variable's name."""
     reading: Reading = field(default_factory=Reading)
     """The options and roles with which it was read."""
+    endings: dict[int, str] | None = None
+    """The rows where the world ended an episode, and how. None if the log does not say."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -55,6 +59,12 @@ class Trace:
         gaps = np.diff(self.time)[~self.first[1:]]
         gaps = gaps[gaps > 0]
         return float(np.median(gaps)) if len(gaps) else 1.0
+
+    def possible_endings(self) -> dict[int, str]:
+        """`endings`. In a log that does not say, the world may have ended any but the last."""
+        if self.endings is not None:
+            return self.endings
+        return dict.fromkeys(np.flatnonzero(self.first[1:]).tolist(), ENDED)
 
     def in_steps(self) -> "Trace":
         """With time counted in rows, as in a log that has no clock."""
@@ -74,4 +84,6 @@ class Trace:
             variables={name: values[start:stop] for name, values in self.variables.items()},
             first=first,
             actions={action: at for action, at in done.items() if len(at)},
+            endings=self.endings
+            and {row - start: how for row, how in self.endings.items() if start <= row < stop},
         )

@@ -1,5 +1,6 @@
 """From what a user calls a world to the world itself, and its teacher if it has one."""
 
+import re
 import tomllib
 from collections.abc import Callable
 from functools import partial
@@ -31,7 +32,8 @@ def find_scenario(
     text, path = str(world), Path(world)
     if text.startswith("gym:"):
         _refuse_flaws(noise, clumsy)
-        return Scenario(text.removeprefix("gym:").replace("/", "-"), partial(_gym, text[4:]))
+        name = text.removeprefix("gym:")
+        return Scenario(re.sub(r"[^\w.-]", "-", name), partial(_gym, name))
     if "://" in text:
         return Scenario("blender", partial(_blender, text, noise, clumsy, keys))
     if isinstance(world, str) and world in scenario_names():

@@ -38,6 +38,8 @@ def _play(world: World, plan: list[tuple[str, ...]], meddle: bool = False) -> st
     for actions in plan:
         if snapshots[-1].ended:
             break
+        actions = tuple(filter(snapshots[-1].allows, actions))
+        _require(set(snapshots[-1].allowed or ()) <= set(world.actions), "it lists what it allows")
         if meddle:
             _require(_refuses(world, (*actions, _UNKNOWN)), "an unknown action is an error")
         snapshot = world.step(actions)

@@ -71,8 +71,8 @@ class OpenArenaWorld(World):
     def _snapshot(self, row: bytes, actions: tuple[str, ...]) -> Snapshot:
         time, *numbers = map(float, row.split(b","))
         values = dict(zip(self._variables, numbers, strict=True))
-        ended = values["health"] <= 0 or values["velocity_z"] < _ENDLESS_FALL
-        return Snapshot(round(time - self._began, 3), values, actions, ended=ended)
+        dead = values["health"] <= 0 or values["velocity_z"] < _ENDLESS_FALL
+        return Snapshot(round(time - self._began, 3), values, actions, terminated=dead)
 
     def close(self) -> None:
         if self._game:

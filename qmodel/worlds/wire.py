@@ -97,6 +97,7 @@ def pack_snapshot(snapshot: Snapshot) -> Message:
         "truth": _finite(snapshot.truth),
         "triples": snapshot.triples,
         "ended": snapshot.ended,
+        "truncated": snapshot.truncated,
     }
 
 
@@ -109,6 +110,7 @@ def unpack_snapshot(message: Message) -> Snapshot:
         _values(message["truth"]),
         None if triples is None else {name: Triple(*parts) for name, parts in triples.items()},
         bool(message["ended"]),
+        truncated=bool(message.get("truncated")),
     )
 
 

@@ -24,7 +24,27 @@ class Snapshot:
     triples: Mapping[str, Triple] | None = None
     """The variables last handed to `watch`, from a world that perceives them itself."""
     ended: bool = False
-    """The episode is over, and the world must be reset."""
+    """The episode is over, and the world must be reset. Alone, it does not say why."""
+    terminated: bool = False
+    """It ended because of these values: a goal, a fall. Sets `ended`."""
+    truncated: bool = False
+    """It was cut short, as by a time limit, and could have gone on. Sets `ended`."""
+    allowed: tuple[str, ...] | None = None
+    """The actions that an agent may try next, if not all."""
+
+    def __post_init__(self) -> None:
+        if self.terminated or self.truncated:
+            object.__setattr__(self, "ended", True)
+
+    @property
+    def ending(self) -> str:
+        """As a trace records it. Empty while the episode goes on."""
+        if self.terminated:
+            return "terminated"
+        return "truncated" if self.truncated else "ended" * bool(self.ended)
+
+    def allows(self, action: str) -> bool:
+        return self.allowed is None or action in self.allowed
 
 
 class World(ABC):
