@@ -14,8 +14,9 @@ from benchmarks import generated_logs as logs
 from qmodel.agent.teacher import Script, teach
 from qmodel.bundled import bundled
 from qmodel.rules.columns import includes
-from qmodel.rules.search import excerpt, find_rules
+from qmodel.rules.search import find_rules
 from qmodel.trace.derived import derive
+from qmodel.trace.sample import excerpt
 from qmodel.worlds.openarena import OpenArenaWorld
 
 some = settings(max_examples=6)

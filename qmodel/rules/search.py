@@ -9,7 +9,6 @@ from itertools import islice
 import numpy as np
 from msgspec import structs
 
-from qmodel.arrays import Ints
 from qmodel.perception.space import Condition, Interval, Space
 from qmodel.regions.dwell import codes, dwell_space
 from qmodel.regions.informative import accumulates, informative
@@ -29,6 +28,7 @@ from qmodel.rules.rule import RuleSet
 from qmodel.rules.shortlist import Shortlist
 from qmodel.rules.timers import timers
 from qmodel.trace.derived import defined, derive, sources
+from qmodel.trace.sample import excerpt
 from qmodel.trace.trace import ACTION, Trace
 
 FEWEST_ROWS, MOST_ROWS = 20_000, 200_000
@@ -72,29 +72,6 @@ def _affordable(rows: int, spaces: dict[str, Space]) -> int:
     budget = min(MOST_ROWS, max(rows // 5, 50_000), 6_000_000 // max(outcomes, 1))
     widest = max(map(len, spaces.values()), default=1)
     return max(FEWEST_ROWS, min(budget, 1_000_000 // widest))
-
-
-def excerpt(trace: Trace, rows: int, blocks: int = 6) -> Trace:
-    """At most `rows` of the trace: a few long stretches from end to end, each a new episode."""
-    if len(trace) <= rows:
-        return trace
-    length = rows // blocks
-    starts = np.linspace(0, len(trace) - length, blocks).astype(int)
-    return take(trace, (starts[:, None] + np.arange(length)).ravel())
-
-
-def take(trace: Trace, rows: Ints) -> Trace:
-    """These rows, in order, with a new episode after each gap."""
-    places = np.full(len(trace), -1, np.int32)
-    places[rows] = np.arange(len(rows))
-    done = {action: places[at] for action, at in trace.actions.items()}
-    return replace(
-        trace,
-        time=trace.time[rows],
-        variables={name: values[rows] for name, values in trace.variables.items()},
-        first=trace.first[rows] | (np.diff(rows, prepend=-2) != 1),
-        actions={action: at[at >= 0] for action, at in done.items() if np.any(at >= 0)},
-    )
 
 
 def _column(trace: Trace, name: str, space: Space) -> Column:

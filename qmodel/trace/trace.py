@@ -11,6 +11,8 @@ from qmodel.trace.options import Reading
 
 ACTION = "action"
 """The name under which a rule tests a row's actions."""
+ELAPSED = "time in mode"
+"""The name under which a guard tests how long its mode has lasted, in the unit of time."""
 JOIN = " & "
 """What stands between two actions of one row."""
 ENDINGS = TERMINATED, TRUNCATED, ENDED = "terminated", "truncated", "ended"
