@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import qmodel
@@ -111,6 +111,7 @@ SHAPES = st.builds(
     holes=st.sampled_from([0, 0, 0.03, 0.5]),
     seed=st.integers(0, 1 << 16),
 )
+LEARNERS = [{}] * 6 + [{"plain": True}, {"method": "cluster"}, {"method": "landmark"}]
 
 
 def goals(model, log):
@@ -119,16 +120,20 @@ def goals(model, log):
     yield from (f"{name} = {log[name][-1]}" for name in model.spaces if name in log)
 
 
-@settings(max_examples=100)
-@given(shape=SHAPES)
-def test_every_command_copes_and_the_log_is_no_surprise(tmp_path_factory, shape):
+@settings(max_examples=150)
+@given(shape=SHAPES, options=st.sampled_from(LEARNERS))
+@example(
+    shape=Shape(200, ["gauge", "late"], "even", control=True, holes=0.5, seed=945),
+    options={"plain": True},
+)
+def test_every_command_copes_and_the_log_is_no_surprise(tmp_path_factory, shape, options):
     folder, log = tmp_path_factory.mktemp("any"), shape.log()
     try:
         trace = qmodel.read(log)
     except QModelError:
         return
     # What can be read can be learned from, and every model can be saved, shown and exported.
-    qmodel.learn(trace, folder)
+    qmodel.learn(trace, folder, **options)
     model = qmodel.load(folder)
     assert qmodel.show(model)
     qmodel.export(model, pddl=folder, mermaid=folder / "model.mmd")

@@ -209,9 +209,13 @@ class Watch:
         """A state that time always ends, lasting far longer than it ever did."""
         timed = [t for t in self.system.observed if t.duration]
         limits = np.array([_limit(s, [t for t in timed if t.source == s.id]) for s in self.states])
+        # Where time leads on to a state that looks the same, a visit may end unseen.
+        looks = [state.look for state in self.states]
+        for place, look in enumerate(looks):
+            if any(looks[sequel] == look for sequel in self.ways[place, None]):
+                limits[place] = np.inf
         # The tracker may mistake a state for one that looks the same.
         if any(not hidden.actions for hidden in self.system.hidden):
-            looks = [state.look for state in self.states]
             limits = np.array([limits[[other == look for other in looks]].max() for look in looks])
         limits += (self.settle + 2) * self.trace.step
         time = self.trace.time
