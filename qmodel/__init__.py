@@ -4,11 +4,13 @@ Each command is one function here. They load on first use, so that `import qmode
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 from qmodel.errors import QModelError
 
+TYPE_CHECKING = False  # Importing typing would delay the command's hold on Ctrl-C.
 if TYPE_CHECKING:
+    from typing import Any
+
     from qmodel.api import (
         build_addon,
         check,
@@ -44,7 +46,7 @@ __all__ = [
 _HOMES = {"OnlineRules": "qmodel.rules.online", "Tracker": "qmodel.monitoring.tracking"}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name in __all__:
         return getattr(import_module(_HOMES.get(name, "qmodel.api")), name)
     raise AttributeError(f"module 'qmodel' has no attribute {name!r}")

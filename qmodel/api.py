@@ -7,17 +7,17 @@ most runs are short and importing is much of their time.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qmodel.errors import QModelError, suggest
-from qmodel.files import write_atomically, write_table
+from qmodel.files import write_atomically, write_table, write_together
 from qmodel.model.model import Model
-from qmodel.model.storage import MODEL_FILE, load_model, save_model
-from qmodel.outputs import ending_of, protect
+from qmodel.model.storage import MODEL_FILE, load_model, to_json
+from qmodel.outputs import claim, ending_of, protect
 from qmodel.rules.published import PUBLISHED, Parameters
 from qmodel.rules.rule import RuleSet
 from qmodel.trace.options import LogOptions
@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 
 Place = str | Path
 METHODS = ("regions", "cluster", "landmark")
-OUTPUTS = (MODEL_FILE, "model.dot", "model.svg", "report.html")
+REPORT = "report.html"
+OUTPUTS = (MODEL_FILE, "model.dot", "model.svg", REPORT)
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,11 @@ def learn(
     """Learn from logs. With `out`, write the model, its graph and the report in that folder."""
     if out is not None:
         protect(log, *(Path(out) / name for name in OUTPUTS))
-    trace = read(log, **reading)
-    learned = _learn(trace, method, parameters, plain)
-    if out is not None:
-        _write_folder(Path(out), learned, trace)
+    with nullcontext() if out is None else claim(Path(out)):
+        trace = read(log, **reading)
+        learned = _learn(trace, method, parameters, plain)
+        if out is not None:
+            _write_folder(Path(out), learned, trace)
     return learned.model
 
 
@@ -152,10 +154,11 @@ def run(
     folder = Path(out or resume or Path("out") / (scenario.name + "-goal" * (goal is not None)))
     lesson = teacher or (None if explore or goal is not None else scenario.teacher)
     script = Script.read(Path(lesson)) if lesson else None
-    protect(lesson, *(folder / name for name in OUTPUTS))
+    if goal is None:
+        protect(lesson, *(folder / name for name in OUTPUTS))
     given = None if model is None else load(model)
 
-    with scenario.open() as live, closing(Session(live, folder, resume)) as session:
+    with claim(folder), scenario.open() as live, closing(Session(live, folder, resume)) as session:
         if given is not None and goal is not None:
             reached, notes = session.pursue(given, goal, script, seed, steps)
             return Run(folder, given, len(session), reached, session.interrupted, notes)
@@ -167,7 +170,8 @@ def run(
         learned = _learn(trace, method, parameters, plain)
         _write_folder(folder, learned, trace)
         if pictures:  # Rendering is slow, and may be interrupted.
-            _write_report(folder, learned, trace, session.pictures(learned, trace))
+            report = _report(learned, trace, session.pictures(learned, trace))
+            write_atomically(folder / REPORT, report)
     return Run(folder, learned.model, len(trace), None, session.interrupted, session.notes)
 
 
@@ -177,8 +181,9 @@ def show(model: Model | Place, out: Place | None = None) -> str:
 
     opened = load(model)
     if out is not None:
+        ending = ending_of(out, _ENDINGS)
         protect(model, out)
-        write_atomically(out, _render(opened, ending_of(out, _ENDINGS)))
+        write_atomically(out, _render(opened, ending))
     return model_text(opened)
 
 
@@ -187,7 +192,7 @@ def check(model: Model | Place, log: object, rows: Place | None = None, **readin
     from qmodel.monitoring.surprises import check_log
 
     if rows is not None:
-        protect([model, *(log if isinstance(log, list | tuple) else [log])], rows)
+        protect(log, rows, kind="check rows")
     opened = load(model)
     trace = _read_for(opened, log, reading)
     if trace.time_unit != opened.time_unit and len(trace) > 1:
@@ -223,15 +228,15 @@ def export(
     if pddl is None and mermaid is None:
         raise QModelError("Say what to export: --pddl DIR or --mermaid FILE.")
     if mermaid is not None:
+        protect(start, mermaid, kind="mmd")
         files[Path(mermaid)] = _render(opened, "mmd")
     if pddl is not None:
         from qmodel.planning.pddl import to_pddl
 
         texts = to_pddl(opened, goal, _start(opened, start, reading))
+        protect(start, *(Path(pddl) / name for name in texts))
         files |= {Path(pddl) / name: text for name, text in texts.items()}
-    protect([model, start], *files)
-    for path, text in files.items():
-        write_atomically(path, text)
+    write_together(files.items())
     return list(files)
 
 
@@ -311,13 +316,20 @@ def _draw(model: Model) -> bytes:
 
 
 def _write_folder(folder: Path, learned: Learned, trace: Trace) -> None:
-    save_model(learned.model, folder / MODEL_FILE)
-    for ending in ("dot", "svg"):
-        write_atomically(folder / f"model.{ending}", _render(learned.model, ending))
-    _write_report(folder, learned, trace, {})
+    def contents() -> Iterator[str | bytes]:
+        yield to_json(learned.model) + "\n"
+        yield from (_render(learned.model, ending) for ending in ("dot", "svg"))
+        yield _report(learned, trace, {})
+
+    paths = [folder / name for name in OUTPUTS]
+    files = zip(paths, contents(), strict=True)
+    if not any(path.exists() for path in paths[1:]):
+        # With nothing for it to disagree with, the model is kept even if drawing fails.
+        write_together([next(files)])
+    write_together(files)
 
 
-def _write_report(folder: Path, learned: Learned, trace: Trace, pictures: dict[str, bytes]) -> None:
+def _report(learned: Learned, trace: Trace, pictures: dict[str, bytes]) -> str:
     from qmodel.views.report import report
 
-    write_atomically(folder / "report.html", report(learned.model, trace, learned.states, pictures))
+    return report(learned.model, trace, learned.states, pictures)

@@ -1,6 +1,5 @@
 """The error that users see."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -10,6 +9,8 @@ class QModelError(Exception):
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """The cure for a mistyped name: the closest known one, or else the first few."""
+    import difflib
+
     known = list(known)
     if close := difflib.get_close_matches(name, known, 1):
         return f"Did you mean {close[0]!r}?"

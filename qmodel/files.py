@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from qmodel.errors import QModelError
+from qmodel.folders import scratch
 
 # A spreadsheet runs a cell that begins with one of these. An apostrophe before it makes it text.
 FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -28,34 +29,63 @@ def writing(path: str | Path) -> Iterator[None]:
         ) from error
 
 
-@contextmanager
-def _replacing(path: str | Path) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once it is whole."""
-    with writing(path):
-        if Path(path).exists() and not Path(path).is_file():
-            # A pipe or a device, such as /dev/stdout, is written to and never replaced.
-            with Path(path).open("wb") as stream:
-                yield stream
-            return
-        target = Path(os.path.realpath(path))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{os.urandom(6).hex()}.partial")
-        try:
-            with partial.open("xb") as file:
-                if target.exists():
-                    partial.chmod(target.stat().st_mode)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+def write_together(files: Iterable[tuple[Path, str | bytes | Iterable[bytes]]]) -> None:
+    """Write all these files, and their folders if need be, or leave what was there.
+
+    Even after a kill, the first is whole, and no old file of the set stands beside a new one.
+    """
+    with ExitStack() as stack:
+        staged: list[_Staged] = []
+        for path, data in files:
+            data = data.encode() if isinstance(data, str) else data
+            blocks = [data] if isinstance(data, bytes) else data
+            with writing(path):
+                if path.exists() and not path.is_file():
+                    # A pipe or a device, such as /dev/stdout, is written to and never replaced.
+                    with path.open("wb") as stream:
+                        stream.writelines(blocks)
+                else:
+                    staged.append(_stage(Path(os.path.realpath(path)), blocks, stack))
+        if staged:
+            _commit(*staged)
 
 
-def write_atomically(path: str | Path, data: str | bytes) -> None:
+class _Staged(NamedTuple):
+    target: Path
+    new: Path
+    old: Path
+
+
+def _stage(target: Path, blocks: Iterable[bytes], stack: ExitStack) -> _Staged:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    folder = stack.enter_context(scratch(target.parent))
+    staged = _Staged(target, folder / "new", folder / "old")
+    with staged.new.open("xb") as file:
+        if target.exists():
+            staged.new.chmod(target.stat().st_mode)
+        file.writelines(blocks)
+        file.flush()
+        os.fsync(file.fileno())
+    return staged
+
+
+def _commit(first: _Staged, *others: _Staged) -> None:
+    try:
+        for each in others:
+            with writing(each.target), suppress(FileNotFoundError):
+                each.target.replace(each.old)
+        with writing(first.target):
+            first.new.replace(first.target)
+    finally:
+        # The others follow the first, whether it was replaced or not.
+        for each in others:
+            with writing(each.target), suppress(FileNotFoundError):
+                (each.old if first.new.exists() else each.new).replace(each.target)
+
+
+def write_atomically(path: str | Path, data: str | bytes | Iterable[bytes]) -> None:
     """Write the whole file, and its folder if need be, or leave what was there."""
-    with _replacing(path) as file:
-        file.write(data.encode() if isinstance(data, str) else data)
+    write_together([(Path(path), data)])
 
 
 def text_cell(text: str) -> str:
@@ -79,9 +109,11 @@ def _cells(values: NDArray[Any] | Sequence[str]) -> Iterable[str]:
 
 def write_table(path: str | Path, columns: Mapping[str, NDArray[Any] | Sequence[str]]) -> None:
     """Write columns of numbers or of text as CSV. NaN and None are empty cells."""
-    size = max(map(len, columns.values()), default=0)
-    with _replacing(path) as file:
-        file.write((",".join(map(text_cell, columns)) + "\n").encode())
-        for start in range(0, size, _ROWS_AT_ONCE):
-            cells = [_cells(values[start : start + _ROWS_AT_ONCE]) for values in columns.values()]
-            file.write(("\n".join(map(",".join, zip(*cells, strict=True))) + "\n").encode())
+    write_atomically(path, _lines(columns))
+
+
+def _lines(columns: Mapping[str, NDArray[Any] | Sequence[str]]) -> Iterator[bytes]:
+    yield (",".join(map(text_cell, columns)) + "\n").encode()
+    for start in range(0, max(map(len, columns.values()), default=0), _ROWS_AT_ONCE):
+        cells = [_cells(values[start : start + _ROWS_AT_ONCE]) for values in columns.values()]
+        yield ("\n".join(map(",".join, zip(*cells, strict=True))) + "\n").encode()

@@ -1,5 +1,4 @@
 import re
-import signal
 from typing import NamedTuple
 
 import pytest
@@ -21,7 +20,6 @@ class Answer(NamedTuple):
 def command(capsys, monkeypatch, tmp_path):
     """Runs the command line in this process, from an empty folder."""
     monkeypatch.chdir(tmp_path)
-    handler = signal.getsignal(signal.SIGTERM)
 
     def command(*arguments):
         try:
@@ -30,8 +28,7 @@ def command(capsys, monkeypatch, tmp_path):
             status = refusal.code
         return Answer(status, *capsys.readouterr())
 
-    yield command
-    signal.signal(signal.SIGTERM, handler)
+    return command
 
 
 @pytest.fixture

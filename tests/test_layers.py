@@ -11,7 +11,7 @@ import qmodel
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *("errors", "arrays", "viterbi", "bundled", "files", "outputs"),
+    *("errors", "arrays", "viterbi", "bundled", "folders", "files", "outputs"),
     *("trace", "perception", "regions", "rules", "model", "learning", "monitoring", "planning"),
     *("worlds", "agent", "views"),
     *("api", "__init__", "cli", "__main__"),

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 from qmodel import api
 from qmodel.errors import QModelError
 from qmodel.files import write_atomically, write_table
-from qmodel.model.storage import to_json
-from qmodel.outputs import ending_of, protect
+from qmodel.model.storage import MODEL_FILE, to_json
+from qmodel.outputs import ending_of, folder_for, keeping, protect
 from qmodel.rules.published import Parameters
 from qmodel.trace.derived import definitions
 from qmodel.trace.options import LogOptions
@@ -29,11 +30,15 @@ def run(**options: Any) -> int:
 
 
 def learn(log: list[str], out: str | None = None, **options: Any) -> int:
-    folder = Path(out or Path("out") / Path(log[0]).name.partition(".")[0])
+    folder = Path(out) if out else folder_for(log[0])
     protect(log, *(folder / name for name in api.OUTPUTS))
     parameters, trace = _parameters(options), _read(log, options)
-    print(model_text(api.learn(trace, folder, parameters=parameters, **options)))
-    print(printable("\n" + _wrote(folder, *api.OUTPUTS)))
+    # Logs of one name in different places have the same default folder.
+    with nullcontext() if out else keeping(folder / MODEL_FILE) as earlier:
+        model = api.learn(trace, folder, parameters=parameters, **options)
+    kept = [f"The earlier model is kept as {earlier}."] if earlier and earlier.exists() else []
+    print(model_text(model))
+    print(printable("\n".join(["", *kept, _wrote(folder, *api.OUTPUTS)])))
     return 0
 
 
@@ -45,8 +50,11 @@ def rules(
     rows: str | None = None,
     **options: Any,
 ) -> int:
-    protect(log, *filter(None, (plot, rows)))
     ending = plot and ending_of(plot, ("svg", "png", "pdf"))
+    if plot:
+        protect(log, plot)
+    if rows:
+        protect(log, rows, kind="rule rows")
     if rule is not None and not rows:
         raise QModelError("--rule picks the rule whose rows are written. Add --rows FILE.")
     parameters, trace = _parameters(options), _read(log, options)
