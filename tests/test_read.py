@@ -111,6 +111,7 @@ TWINS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "Windows": joined(ROWS, ";", "\r\n").encode("cp1252"),
     "UTF-16": joined(ROWS, "\t", "\r\n").encode("utf-16"),
+    **{name: CLEAN.encode(name) for name in ("utf-16-le", "utf-32", "utf-32-le", "utf-32-be")},
     "old Mac": joined(ROWS, end="\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 9),
     "no last line end": CLEAN[:-1],
@@ -153,6 +154,22 @@ TWINS = {
     "cut in a word": CLEAN + "10.0,1,,4,1,kle",
     "cut in a character": CLEAN.encode() + "10.0,1,open tü".encode()[:-1],
     "a power cut": CLEAN + "\0" * 4000,
+    **{
+        f"a power cut {place} in {name}": text.replace("?", "\0" * 1001).encode(name)
+        for name in ("utf-8", "cp1252", "utf-16", "utf-32-le", "utf-32-be")
+        for place, text in {
+            "between rows": CLEAN.replace("\n5.0,", "\n?5.0,"),
+            "in a row": CLEAN.replace("\n5.0,", "\n4?5.0,"),
+            "at the end": CLEAN + "?",
+        }.items()
+    },
+    "a power cut over rows": CLEAN.replace("\n5.0,", "\n4.8,0,," + "\0" * 512 + "7,1,klein\n5.0,"),
+    "a power cut up to a time": CLEAN.replace("\n5.0,", "\n" + "\0" * 512 + "9,0,,7,1,groß\n5.0,"),
+    "a power cut in a character": CLEAN.encode().replace(
+        b"\n5.0,", b"\n4.8,0,open t\xc3" + b"\0" * 512 + b"\x82\xac none\n5.0,"
+    ),
+    "a power cut in JSON Lines": json_lines().replace("}\n", '}\n{"ti' + "\0" * 512, 2),
+    "padded strings": CLEAN.replace("klein", "klein" + "\0" * 11),
     "cut in quotes": CLEAN + '10.0,1,"open',
     "ms": timed(lambda t: f"{t * 1000:.0f}", "time_ms"),
     "epoch ms": timed(lambda t: str(1710773350123 + int(t * 1e3)), "timestamp"),
@@ -387,6 +404,47 @@ def test_a_long_file_keeps_its_order_and_its_row_numbers(read):
     assert_array_equal(read("time,x,y\n" + rows).time, np.arange(200_000))
     with pytest.raises(QModelError, match="row 400002: 'ERR'"):
         read("time,x,y\n" + rows + "200000,ERR,b\n")
+
+
+LONG = 300_000
+"""Rows enough for three of DuckDB's row groups."""
+SPELLINGS = {
+    "plain": "bit",
+    "true": "bit = 1",
+    "on": "if(bit, 'on', 'off')",
+    "thousands": "if(bit, '1,000.0', '0')",
+    "gaps": "if(range % 1000 = 7, 'NA', bit::varchar)",
+    "word": "if(bit, 'open', 'shut')",
+    "hour": "strftime(stamp, '%H:%M:%S')",
+    "date": "strftime(stamp, '%d.%m.%Y')",
+}
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "json"])
+def test_every_spelling_keeps_the_order_of_a_long_log(form, tmp_path):
+    source = "range, (range * range) % 1009 % 2 as bit, make_timestamp(range * 1000000) as stamp"
+    spelled = ", ".join(f'{sql} as "{name}"' for name, sql in SPELLINGS.items())
+    rows = f"select {spelled} from (select {source} from range({LONG})) order by range"
+    duckdb.execute(f"copy ({rows}) to '{tmp_path / 'log'}' (format {form})")
+    trace, bits = read_log(tmp_path / "log"), np.arange(LONG) ** 2 % 1009 % 2
+    assert_array_equal(trace.time, np.arange(LONG))
+    gaps = np.where(np.arange(LONG) % 1000 == 7, NAN, bits)
+    expected = [bits, bits, bits, 1000 * bits, gaps, 1 - bits]
+    np.testing.assert_equal(trace.variables, dict(zip(SPELLINGS, expected, strict=False)))
+
+
+def test_cells_follow_their_lines_in_whatever_order_they_come():
+    cells = table.Cells(
+        duckdb.connect(), "from (values (9, 'c'), (2, 'a'), (5, 'b')) t(line, cell)"
+    )
+    labels, codes = cells.coded()
+    assert [labels[code] for code in codes] == list(cells.fetch("cell")) == ["a", "b", "c"]
+
+
+def test_a_torn_row_is_named(read):
+    note = read(TWINS["a power cut in a row in utf-8"]).notes[0]
+    assert "NUL bytes tore, in 1 row (first: 22)" in note
+    assert "NUL" not in read(TWINS["a power cut between rows in utf-8"]).notes[0]
 
 
 def test_thousands_or_a_fraction(read):

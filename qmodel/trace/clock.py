@@ -71,7 +71,7 @@ def _seconds(
         used = list(halves)
         day, hour = (text.cells.trimmed().source for text in halves.values())
         both = f"select a.line, a.cell || ' ' || b.cell as cell from ({day}) a"
-        cells = Cells(cells.db, f"{both} positional join ({hour}) b")
+        cells = Cells(cells.db, f"{both} join ({hour}) b using (line)")
     table.notes.append(f"time from {' and '.join(quoted(each.heading) for each in used)}")
     return used, dates.seconds(used[0], cells, table, options.dates)
 

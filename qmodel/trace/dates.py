@@ -61,7 +61,7 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
     parts = Cells(cells.db, "from moments")
     dates, codes = parts.coded()
     known = parts.fetch("known")
-    zones = Cells(cells.db, "select zone as cell from moments")
+    zones = Cells(cells.db, "select line, zone as cell from moments")
     time = parts.fetch("whole") - 3600 * _summer(column, *zones.coded(), table)
     if any(dates):
         known &= np.array([bool(text) for text in dates])[codes]

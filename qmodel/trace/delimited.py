@@ -5,7 +5,6 @@ import re
 from itertools import islice
 from statistics import median_high
 
-import numpy as np
 from duckdb import DuckDBPyConnection
 
 from qmodel.errors import QModelError
@@ -13,7 +12,7 @@ from qmodel.trace.header import Rows, body, find_footer, find_header, find_units
 from qmodel.trace.names import names_clock
 from qmodel.trace.options import LogOptions, Reading, listed
 from qmodel.trace.spelling import tidy
-from qmodel.trace.table import Cells, Column, Table, check_size, counted, literal, quoted
+from qmodel.trace.table import Cells, Column, Table, by_line, check_size, counted, literal, quoted
 from qmodel.trace.text import TextCopy, unalign
 from qmodel.trace.trace import ACTION
 from qmodel.trace.values import has_decimal_commas
@@ -35,7 +34,7 @@ def read_delimited(
     if aligned := separator == " " and unalign(text, lines):
         separator, lines, notes = "\t", _head(text), ["aligned by spaces"]
     places = _split(db, text, lines, separator)
-    rows = _rows(db, f"limit {min(_HEAD, 50 + 20_000 // len(places))}")
+    rows = _rows(db, 0, min(_HEAD, 50 + 20_000 // len(places)))
     if not rows:
         raise QModelError("Its first rows are empty. Give a log that begins with a header.")
     header = _header(rows, options.header)
@@ -57,7 +56,7 @@ def read_delimited(
         raise QModelError("Its quotes leave its cells in doubt. Quote whole cells, or none.")
     _drop_rows(db, places, names, start, notes)
     [(end,)] = db.execute("select coalesce(max(line), 0) from log").fetchall()
-    last = _rows(db, f"where line > {max(end - _FOOT, min(data))}")
+    last = _rows(db, max(end - _FOOT, min(data)), end)
     if footer := find_footer(last, names, data, listed(options.missing)):
         _delete(db, f"line >= {footer}")
         notes.append(f"left out the footer, from row {footer}")
@@ -88,7 +87,7 @@ def read_delimited(
         if name or _first(db, f"trim({place}) != ''")
     ]
     comma = has_decimal_commas([cell for row in body(data) for cell in row], separator, options)
-    numbers = np.asarray(db.execute("select line::integer as line from log").fetchnumpy()["line"])
+    numbers = by_line(db, "line::integer", "from log")
     return Table(columns, numbers, notes + ["decimal commas"] * comma, comma)
 
 
@@ -99,8 +98,9 @@ def _head(text: TextCopy) -> list[str]:
     return _QUOTED.sub("q", head).replace("'", "").split("\n")
 
 
-def _rows(db: DuckDBPyConnection, clause: str) -> Rows:
-    found = db.execute(f"from log {clause}").fetchall()
+def _rows(db: DuckDBPyConnection, after: int, last: int) -> Rows:
+    query = f"select rowid + 1, * from split where rowid >= {after} and rowid < {last}"
+    found = sorted(db.execute(query).fetchall())
     rows = {line: [tidy(cell) for cell in cells if cell is not None] for line, *cells in found}
     return {line: row for line, row in rows.items() if any(row)}
 

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from qmodel.arrays import Ints
 from qmodel.errors import QModelError
-from qmodel.trace.table import MAX_COLUMNS, Cells, Column, Table, check_size, literal
+from qmodel.trace.table import MAX_COLUMNS, Cells, Column, Table, by_line, check_size, literal
 from qmodel.trace.trace import ACTION, JOIN
 
 _NUMERIC = ("double", "float", "decimal", "tinyint", "smallint", "integer", "bigint")
@@ -34,7 +34,7 @@ def read_json_lines(db: DuckDBPyConnection, path: Path) -> Table:
         "where ltrim(text, e' \\t') != ''"
     )
     notes = ["JSON Lines"]
-    lines = db.execute("select line from texts").fetchnumpy()["line"]
+    lines = by_line(db, "line", "from texts")
     is_object = "starts_with(ltrim(text, e' \\t'), '{') and json_valid(text)"
     [(bad,)] = db.execute(f"select min(line) from texts where not ({is_object})").fetchall()
     if bad == lines[-1] and len(lines) > 1:
@@ -43,7 +43,11 @@ def read_json_lines(db: DuckDBPyConnection, path: Path) -> Table:
         lines = lines[:-1]
     elif bad:
         raise QModelError(f"Row {bad} is not a JSON object. Put one whole object on each line.")
-    [(shape,)] = db.execute("select json_group_structure(text::json) from texts").fetchall()
+    # The first row of each shape, in order, so that the columns are in the file's order.
+    [(shape,)] = db.execute(
+        "select json_structure('[' || string_agg(text, ',' order by line) || ']') -> 0 from texts "
+        "where line in (select min(line) from texts group by json_structure(text))"
+    ).fetchall()
     # Each value is taken as text, so that it means what it would in a CSV file.
     shape = _as_text(json.loads(shape))
     if not isinstance(shape, dict):
@@ -51,7 +55,7 @@ def read_json_lines(db: DuckDBPyConnection, path: Path) -> Table:
     check_size(len(lines), len(shape))
     record = f"from_json(text, {literal(json.dumps(shape))})"
     db.execute(f"create table log as select line, {record} as record from texts; drop table texts")
-    return _flattened(db, np.asarray(lines), notes)
+    return _flattened(db, lines, notes)
 
 
 def _as_text(shape: Any) -> Any:
@@ -71,7 +75,7 @@ def _flattened(db: DuckDBPyConnection, lines: Ints, notes: list[str]) -> Table:
     for name, value, kind in leaves:
         if kind in _NUMERIC:
             value += "::double" * (kind == "decimal")
-            columns.append(Column(name, db.sql(f"select {value} as v from log").fetchnumpy()["v"]))
+            columns.append(Column(name, by_line(db, value, "from log")))
         else:
             text = f"select line, coalesce({value}::varchar, '') as cell from log"
             columns.append(Column(name, Cells(db, text)))

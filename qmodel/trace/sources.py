@@ -2,13 +2,12 @@
 
 import gzip
 import json
+import os
 import re
 import shutil
-import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,11 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from qmodel.errors import QModelError
+from qmodel.folders import scratch, scratch_file
 from qmodel.trace.delimited import read_delimited
 from qmodel.trace.nested import read_json_lines, read_parquet
 from qmodel.trace.options import LogOptions, Reading
-from qmodel.trace.table import Cells, Column, Table, check_size, quoted
+from qmodel.trace.table import Cells, Column, Table, check_size, counted, literal, quoted
 from qmodel.trace.text import copy_text
 
 _DOCUMENT = re.compile(r"\s*(\[\s*\{|<\?xml|<!DOCTYPE|<html)")
@@ -31,14 +31,15 @@ _JSON_LINE = re.compile(r'\A\s*\{|^\{".*\}$', re.MULTILINE)
 def open_table(source: object, options: LogOptions, learned: Reading) -> Iterator[Table]:
     """The source's columns, which can be read until the block ends."""
     try:
-        with tempfile.TemporaryDirectory(prefix="qmodel-") as folder:
+        with scratch() as folder, scratch_file(folder) as copy:
             # Past this much memory DuckDB keeps the cells in the folder, leaving room to learn.
-            config: dict[str, Any] = {"temp_directory": folder, "memory_limit": "1GB"}
+            config: dict[str, Any] = {"temp_directory": str(folder), "memory_limit": "1GB"}
             config |= {"autoinstall_known_extensions": False, "threads": 2}
+            config |= {"preserve_insertion_order": True}  # Rows are numbered as they are loaded.
             with duckdb.connect(config=config) as db:
                 db.execute("set enable_progress_bar = false")
-                if isinstance(source, str | PathLike):
-                    table = _read_file(db, Path(source), Path(folder) / "log", options, learned)
+                if isinstance(source, str | os.PathLike):
+                    table = _read_file(db, Path(source), copy, options, learned)
                 else:
                     table = _read_frame(db, source)
                 table.learned = learned
@@ -84,7 +85,7 @@ def _read_file(
         raise QModelError("It is a document. Export it as CSV, Parquet or JSON Lines.")
     is_json = _JSON_LINE.search(start)
     table = read_json_lines(db, copy) if is_json else read_delimited(db, text, options, learned)
-    copy.unlink()
+    os.truncate(copy, 0)
     if text.encoding == "Windows-1252" and not (options.encoding or learned.encoding):
         # Every code page looks like this one, and only the user can tell if the words are right.
         word = max(re.findall(r"\w*[^\0-\x7f]\w*", start), key=len, default="")
@@ -92,6 +93,9 @@ def _read_file(
         table.notes.insert(1, f"taken for Windows-1252 ({doubt}, such as cp1251)")
     elif not text.encoding.lower().startswith(("utf-8", "ascii")):
         table.notes.insert(1, text.encoding)
+    if text.torn:
+        torn = counted(len(text.torn), "row")
+        table.notes.append(f"left out what NUL bytes tore, in {torn} (first: {text.torn[0]})")
     return table
 
 
@@ -132,11 +136,11 @@ def _read_frame(db: DuckDBPyConnection, frame: object) -> Table:
         else:
             texts = (values if values.dtype.kind == "O" else values.astype(str)).tolist()
             table = f"column{len(columns)}"
-            # One JSON text, since DuckDB would import pandas to take an array.
+            # One JSON text, since DuckDB would import pandas to take an array or a parameter.
+            cells = literal(json.dumps(texts, default=str))
             db.execute(
                 f"create table {table} as select unnest(range(1, {size} + 1)) as line, "
-                """unnest(from_json(?, '["varchar"]')) as cell""",
-                [json.dumps(texts, default=str)],
+                f"""unnest(from_json({cells}, '["varchar"]')) as cell"""
             )
             columns.append(Column(name, Cells(db, f"from {table}").mapped("coalesce(cell, '')")))
     return Table(columns, np.arange(1, size + 1), [])

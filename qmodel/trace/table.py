@@ -52,6 +52,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def by_line(db: DuckDBPyConnection, expression: str, source: str) -> NDArray[Any]:
+    """An expression's value in each row of a source, in the order of its column `line`.
+
+    DuckDB promises no order unless it sorts. Mostly the rows are in order, which is quicker to see.
+    """
+    query = f"select line::integer as line, {expression} as value from ({source})"
+    found = db.execute(query).fetchnumpy()
+    lines, values = np.asarray(found["line"]), np.asanyarray(found["value"])
+    return values if (lines[1:] > lines[:-1]).all() else values[np.argsort(lines, kind="stable")]
+
+
 @dataclass(frozen=True)
 class Cells:
     """A column of text, which stays in DuckDB because Python's strings are slow and large."""
@@ -66,7 +77,7 @@ class Cells:
 
     def fetch(self, expression: str) -> NDArray[Any]:
         """An expression's value in each row."""
-        return np.asarray(self.query(f"select {expression} as v from cells").fetchnumpy()["v"])
+        return np.asarray(by_line(self.db, expression, self.source))
 
     def mapped(self, expression: str) -> "Cells":
         return Cells(self.db, f"select line, {expression} as cell from ({self.source})")
