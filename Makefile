@@ -1,6 +1,10 @@
 # Each target does its own set-up: system packages, then the virtual environment in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+# The newest libraries come out only for recent Pythons, and the lowest are built only for 3.11.
+NEWEST_PYTHON ?= $(or $(shell pyenv prefix 3 2>/dev/null),$(PYTHON))
+LOWEST_PYTHON ?= 3.11
+TESTS ?= -n 2 --dist loadfile
 
 BLENDER_PACKAGES := libx11-6 libxrender1 libxfixes3 libxi6 libxkbcommon0 libsm6 libgl1
 DRAWING_PACKAGES := libglib2.0-0 libx11-6 libxext6 libxrender1 libexpat1 fonts-dejavu-core
@@ -20,13 +24,36 @@ define need
 fi
 endef
 
-.PHONY: demo test lint score bench window openarena blender browser
+.PHONY: demo test versions newest lowest wheel lint score bench window openarena blender browser
 
 demo: blender
 	$(BIN)/qmodel run sink -o out/sink
 
 test: blender openarena browser .venv/dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# bpy holds NumPy back, so `make test` sees neither end of the versions that a user may get.
+versions: newest lowest
+
+newest: RESOLUTION := highest
+newest: INTERPRETER = $(NEWEST_PYTHON)
+lowest: RESOLUTION := lowest-direct
+lowest: INTERPRETER = $(LOWEST_PYTHON)
+newest lowest: wheel
+	$(call need,$(DRAWING_PACKAGES))
+	$(BIN)/uv venv -q --clear -p $(INTERPRETER) .venv-$@
+	$(BIN)/uv pip compile -q -p .venv-$@ pyproject.toml --extra gym --no-deps --no-header \
+	  --no-annotate --resolution $(RESOLUTION) -o .venv-$@/versions.txt
+	$(BIN)/uv pip install -q -p .venv-$@ -c .venv-$@/versions.txt "$$(echo dist/*.whl)[gym,dev]"
+	@xargs <.venv-$@/versions.txt
+	@# The checkout goes last on the path: it gives the tests' helpers, and the wheel gives qmodel.
+	pwd >"$$(echo .venv-$@/lib/*/site-packages)/checkout.pth"
+	env -u PYTHONPATH PYTHONSAFEPATH=1 .venv-$@/bin/pytest -q -o pythonpath= \
+	  -m 'not (blender or game or browser)' $(TESTS)
+
+wheel: .venv/dev
+	rm -f dist/*.whl
+	$(BIN)/python -m build --wheel --no-isolation >/dev/null
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -26,6 +26,8 @@ from qmodel.worlds.keys import load_keys, load_server_keys, make_keys
 from qmodel.worlds.process import Child
 from qmodel.worlds.world import Snapshot
 
+pytestmark = pytest.mark.blender
+
 BALL = bundled("scenarios") / "ball" / "scene.py"
 SERVE = """
 import sys, bpy

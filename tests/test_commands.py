@@ -53,6 +53,17 @@ def test_learn_and_rules_agree_and_print_the_documented_json(method, basin, comm
     assert {t["action"] for t in system["transitions"]} == {"push tap", "push button", None}
 
 
+@pytest.mark.parametrize("method", ["regions", "cluster", "landmark"])
+def test_counts_may_be_numpys_own_numbers(method, basin, command, monkeypatch):
+    count = np.count_nonzero  # From NumPy 2.3 on, it gives no Python int.
+    monkeypatch.setattr(np, "count_nonzero", lambda *given, **how: np.int64(count(*given, **how)))
+    log = basin / "fresh.csv"
+    assert json.loads(command("rules", log, "--method", method, "--json").out)["rules"]
+    model = qmodel.learn(log, "out", method=method)
+    assert {type(rule.support) for rule in model.rules} == {int}
+    assert command("check", "out", log, "--json").status == 0
+
+
 @pytest.mark.parametrize(
     ("ending", "mark"),
     [

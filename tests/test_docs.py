@@ -19,6 +19,7 @@ def blocks(page, language):
     return [text for kind, text in fenced if kind == language]
 
 
+@pytest.mark.blender
 def test_the_tutorial(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     script = "".join(blocks("tutorial.md", "sh"))

@@ -152,6 +152,7 @@ def test_it_needs_under_half_the_actions_of_random_choice(tmp_path):
     assert needed[0] <= needed[1] / 2
 
 
+@pytest.mark.blender
 def test_it_stops_although_more_rows_would_give_more_states(tmp_path):
     run = qmodel.run("ball", tmp_path, explore=True, seed=4)
     assert run.rows < STEPS
@@ -225,6 +226,7 @@ def test_a_teacher_and_the_explorer_make_one_model(tmp_path):
     assert {"push button", "push tap"} <= set(both.model.systems[0].actions)
 
 
+@pytest.mark.blender
 def test_the_live_sink_is_explored(tmp_path):
     run = qmodel.run("sink", tmp_path, explore=True, steps=900)
     trace = qmodel.read(run.folder / "trace.csv")

@@ -25,6 +25,8 @@ from qmodel.worlds.extension import build_extension
 from qmodel.worlds.link import load_keys
 from qmodel.worlds.wire import Finished
 
+pytestmark = pytest.mark.blender
+
 BALL = bundled("scenarios") / "ball" / "scene.py"
 ADDON = "bl_ext.user_default.qmodel"
 # The bpy module has no event loop, so this one calls the timer, and takes the person's commands.

@@ -13,6 +13,8 @@ from qmodel.worlds.checker import check_world
 from qmodel.worlds.launch import save_blend
 from tests.staging import column, play, write_scene
 
+pytestmark = pytest.mark.blender
+
 SCENARIOS = bundled("scenarios")
 
 

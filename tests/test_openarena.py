@@ -16,6 +16,8 @@ from qmodel.trace.record import Recorder
 from qmodel.worlds.checker import check_world
 from qmodel.worlds.openarena import KEYS, OpenArenaWorld
 
+pytestmark = pytest.mark.game
+
 
 def taught(name, seed, frames=None):
     folder = bundled("scenarios") / name

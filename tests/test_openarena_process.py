@@ -21,6 +21,8 @@ from qmodel.worlds.openarena_build import PATCH, built_mod
 from qmodel.worlds.openarena_engine import LockStep
 from qmodel.worlds.process import Child
 
+pytestmark = pytest.mark.game
+
 WALK_FOREVER = """
 from qmodel.worlds.openarena import OpenArenaWorld
 world = OpenArenaWorld()

@@ -16,6 +16,8 @@ from qmodel.errors import QModelError
 from qmodel.worlds.blender import BlenderWorld
 from qmodel.worlds.launch import save_blend
 
+pytestmark = pytest.mark.blender
+
 MANUAL = (Path(__file__).parents[1] / "docs" / "blender.md").read_text()
 CUBES = re.findall(r"^\| (\w+) \| (.+) \| (.+) \| Add (\w+) \|$", MANUAL, re.M)
 SCENE = "import bpy\ndef build():\n" + "".join(

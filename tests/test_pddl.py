@@ -38,6 +38,7 @@ def reaches(world, script, goal):
     return met(parse_goal(goal), list(teach(world, Script.parse(script)))[-1].values)
 
 
+@pytest.mark.blender
 def test_the_plan_reaches_the_goal_in_the_live_sink(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # Fast Downward writes its scratch files here.
     scenario, fill = find_scenario("sink"), "water.count >= 40, tap.on = 0"

@@ -33,7 +33,9 @@ def recorded_walk(seed):
     return logs.log(0.017, **{name: [row[name] for row in rows] for name in names})
 
 
-@pytest.fixture(scope="module", params=[recorded_walk, logs.walk])
+@pytest.fixture(
+    scope="module", params=[pytest.param(recorded_walk, marks=pytest.mark.game), logs.walk]
+)
 def walks(request):
     return request.param(71), request.param(72)
 

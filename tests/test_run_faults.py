@@ -13,6 +13,7 @@ import pytest
 
 import qmodel
 from tests.test_process import has_ended
+from tests.test_storage import STORED
 
 
 @contextmanager
@@ -36,6 +37,7 @@ def recorded(folder):
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.blender
 def test_an_interrupted_run_writes_the_model_so_far(blow, tmp_path):
     def heed():  # A shell's background job inherits a deaf ear.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -49,6 +51,7 @@ def test_an_interrupted_run_writes_the_model_so_far(blow, tmp_path):
     assert "drop ball" in out and (tmp_path / "report.html").exists()
 
 
+@pytest.mark.blender
 def test_ctrl_c_while_blender_starts_leaves_nothing(tmp_path):
     with running(tmp_path, 0) as (run, blender):
         run.terminate()
@@ -56,6 +59,7 @@ def test_ctrl_c_while_blender_starts_leaves_nothing(tmp_path):
     assert run.returncode == 130 and has_ended(blender) and not list(tmp_path.iterdir())
 
 
+@pytest.mark.blender
 def test_a_killed_blender_is_named_and_the_rows_are_kept(tmp_path):
     with running(tmp_path, 400) as (run, blender):
         os.kill(blender, signal.SIGKILL)
@@ -66,6 +70,7 @@ def test_a_killed_blender_is_named_and_the_rows_are_kept(tmp_path):
     assert "drop ball" in qmodel.show(qmodel.learn(tmp_path / "trace.csv"))
 
 
+@pytest.mark.blender
 def test_a_killed_run_leaves_no_blender_and_can_be_resumed(tmp_path, command):
     with running(tmp_path, 400) as (run, blender):
         run.kill()
@@ -77,15 +82,16 @@ def test_a_killed_run_leaves_no_blender_and_can_be_resumed(tmp_path, command):
     assert qmodel.read(tmp_path / "trace.csv").first.nonzero()[0].tolist() == [0, rows]
 
 
+@pytest.mark.blender
 def test_a_full_disk_keeps_the_rows_and_the_earlier_model(tmp_path):
-    (tmp_path / "model.json").write_text("the earlier model")
+    (tmp_path / "model.json").write_text(earlier := (STORED / "model.json").read_text())
     with running(tmp_path, 1) as (run, blender):
         resource.prlimit(run.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
         _, err = run.communicate(timeout=60)
     cause, cure = err.splitlines()
     assert run.returncode == 2 and has_ended(blender)
     assert "Cannot write" in cause and "rows are kept" in cure
-    assert (tmp_path / "model.json").read_text() == "the earlier model"
+    assert (tmp_path / "model.json").read_text() == earlier
     assert qmodel.learn(tmp_path / "trace.csv").rows == recorded(tmp_path) > 400
 
 

@@ -48,6 +48,7 @@ def read_columns(path):
 
 
 @pytest.mark.parametrize("name", ["ball", "sink"])
+@pytest.mark.blender
 def test_what_is_learned_is_the_true_model(request, name):
     run, _, _ = request.getfixturevalue(name)
     found = compare(run.model, name)
@@ -57,6 +58,7 @@ def test_what_is_learned_is_the_true_model(request, name):
     assert not (found.missing_states or found.wrong or found.missing)
 
 
+@pytest.mark.blender
 def test_the_comparison_notices_a_wrong_model(ball):
     model = qmodel.load(ball[0].folder)
     drop = next(t for t in model.systems[0].transitions if t.action == "drop ball")
@@ -67,6 +69,7 @@ def test_the_comparison_notices_a_wrong_model(ball):
 
 
 @pytest.mark.parametrize("name", ["ball", "sink"])
+@pytest.mark.blender
 def test_the_live_model_is_fed_by_the_wire_and_is_always_small(request, name):
     run, live, early = request.getfixturevalue(name)
     assert live.perceived > 0.95 * run.rows
@@ -74,12 +77,14 @@ def test_the_live_model_is_fed_by_the_wire_and_is_always_small(request, name):
     assert 4 <= live.size[0] <= 9
 
 
+@pytest.mark.blender
 def test_after_a_few_actions_the_live_sink_is_right_as_far_as_it_goes(sink):
     found = compare(sink[2][7], "sink", early=True)
     assert len(found.states) >= 4 and all(found.states)
     assert len(found.right) >= 4 and not found.wrong
 
 
+@pytest.mark.blender
 def test_the_folder_holds_everything_and_the_plug_only_in_the_truth(sink):
     run = sink[0]
     trace, truth = (read_columns(run.folder / name) for name in ("trace.csv", "truth.csv"))
@@ -93,6 +98,7 @@ def test_the_folder_holds_everything_and_the_plug_only_in_the_truth(sink):
 
 
 @pytest.mark.parametrize("name", ["ball", "sink"])
+@pytest.mark.blender
 def test_learning_from_the_trace_alone_gives_the_runs_model(request, name, command, tmp_path):
     run = request.getfixturevalue(name)[0]
     (tmp_path / "trace.csv").write_bytes((run.folder / "trace.csv").read_bytes())
@@ -102,6 +108,7 @@ def test_learning_from_the_trace_alone_gives_the_runs_model(request, name, comma
     assert again.read_bytes() == (run.folder / "model.json").read_bytes()
 
 
+@pytest.mark.blender
 def test_the_checked_rows_tell_the_hidden_plug(sink, command, tmp_path):
     run = sink[0]
     assert command("check", run.folder, run.folder / "trace.csv", "--rows", "rows.csv").status == 0
@@ -112,6 +119,7 @@ def test_the_checked_rows_tell_the_hidden_plug(sink, command, tmp_path):
     assert max(agreed, 1 - agreed) > 0.95
 
 
+@pytest.mark.blender
 def test_the_kitchen_is_its_mechanisms_apart_and_the_cat_is_in_none(tmp_path):
     run = qmodel.run("kitchen", tmp_path, seed=5)
     assert len(run.model.systems) == 5
@@ -125,6 +133,7 @@ def test_the_kitchen_is_its_mechanisms_apart_and_the_cat_is_in_none(tmp_path):
         assert found.wrong.total() < 0.05 * found.right.total(), mechanism
 
 
+@pytest.mark.blender
 def test_patience_stops_the_teacher_early_while_the_ball_is_still(command):
     status, out, _ = command("run", "ball", "--patience", 10, "--method", "landmark", "--plain")
     trace = qmodel.read("out/ball/trace.csv")
@@ -132,6 +141,7 @@ def test_patience_stops_the_teacher_early_while_the_ball_is_still(command):
     assert 10 < trace.time[-1] < 70 and abs(np.diff(trace.variables["ball.height"])[-1]) < 1e-3
 
 
+@pytest.mark.blender
 def test_each_state_that_was_seen_gets_a_picture(command, tmp_path):
     assert command("run", "ball", "--steps", 140, "--pictures").status == 0
     (system,) = qmodel.load("out/ball").systems
@@ -141,6 +151,7 @@ def test_each_state_that_was_seen_gets_a_picture(command, tmp_path):
     assert len({Image.open(io.BytesIO(picture)).tobytes() for picture in pictures}) > 1
 
 
+@pytest.mark.game
 def test_a_walk_has_standing_speeding_up_full_speed_and_slowing_down_each_way(tmp_path):
     run = qmodel.run("openarena", tmp_path, seed=3)
     (system,) = run.model.systems
@@ -164,6 +175,7 @@ def test_a_walk_has_standing_speeding_up_full_speed_and_slowing_down_each_way(tm
         }
 
 
+@pytest.mark.game
 def test_a_jump_works_only_on_the_ground_and_lands_0_7_seconds_later(tmp_path):
     model = qmodel.run("openarena-jump", tmp_path, seed=3).model
     (system,) = [system for system in model.systems if "on_ground" in system.variables]

@@ -18,6 +18,8 @@ from qmodel.trace.trace import Trace
 from qmodel.views.report import report
 from tests.example_model import HOSTILE, example
 
+pytestmark = pytest.mark.browser
+
 
 @pytest.fixture(scope="module")
 def browser():

@@ -18,10 +18,10 @@ class _Header(msgspec.Struct):
     format: int
 
 
-def to_json(value: object) -> str:
-    """Indented JSON, of a model or of anything else that qmodel prints."""
+def to_json(value: object, indent: int = 1) -> str:
+    """JSON of a model or of anything else, with NumPy's numbers as any others. -1 is no spaces."""
     encoded = msgspec.json.encode(value, enc_hook=lambda number: number.item())
-    return msgspec.json.format(encoded, indent=1).decode()
+    return msgspec.json.format(encoded, indent=indent).decode()
 
 
 def save_model(model: Model, path: Path | str) -> None:

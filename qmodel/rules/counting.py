@@ -44,5 +44,5 @@ def count(
     conditions = tuple(conditions)
     success = within(trace, holds(trace, [outcome]), deadline)
     trials = holds(trace, conditions)
-    support, hits, base = map(np.count_nonzero, (trials, trials & success, success))
+    support, hits, base = (int(np.count_nonzero(r)) for r in (trials, trials & success, success))
     return Rule(conditions, outcome, deadline, hits / max(support, 1), support, base / len(trace))

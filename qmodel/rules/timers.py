@@ -43,7 +43,7 @@ def timers(trace: Trace, column: Column) -> Iterator[Draft]:
 
 
 def _arrival(trace: Trace, column: Column, region: Region) -> Test:
-    value = repr(region.low).removesuffix(".0") if isinstance(region, Interval) else None
+    value = str(region.low).removesuffix(".0") if isinstance(region, Interval) else None
     name = f"became({quote(column.name)}, {value or json.dumps(region.name, ensure_ascii=False)})"
     values, marks = evaluate(trace, name), [point(0.0), point(1.0)]
     return Test(

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from string import Template
 
-import msgspec
-
 from qmodel.arrays import Ints
 from qmodel.model import words
 from qmodel.model.model import Model
 from qmodel.model.readings import actions_of
+from qmodel.model.storage import to_json
 from qmodel.perception.space import Space
 from qmodel.rules.rule import Rule
 from qmodel.trace.trace import Trace
@@ -111,5 +110,5 @@ def _page(data: Json) -> str:
         # The browser runs this one script and no other, whatever the data holds.
         digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         # With no "<", no text can end the element that holds the data.
-        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
+        data=to_json(data, indent=-1).replace("<", "\\u003c"),
     )
