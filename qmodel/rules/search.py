@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
-import numpy as np
 from msgspec import structs
 
 from qmodel.perception.space import Condition, Interval, Space
