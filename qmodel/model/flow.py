@@ -27,6 +27,8 @@ class Flow(Struct, frozen=True, omit_defaults=True):
     """The time over which values are averaged to see it through the noise; 0 for single rows."""
     memory: float = 0.0
     """The correlation of what is left unexplained, from one window to the next."""
+    noise: float = 0.0
+    """The standard deviation of a reading's error, which longer windows average away."""
 
 
 class Reset(Struct, frozen=True):

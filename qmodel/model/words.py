@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from qmodel.model.flow import Factor, Flow
 from qmodel.model.model import Context, Duration, Model, Quality, State, System, Transition
 from qmodel.perception.space import Categories, Condition, Interval, Region
 from qmodel.rules.rule import Rule, RuleSet
@@ -151,6 +152,35 @@ def influence_texts(system: System, state: State, time_unit: str) -> list[str]:
     rates = system.influences.get(state.id, {})
     per = "s" if time_unit == "s" else "step"
     return [f"{name} {'+' * (rate >= 0)}{rounded(rate)}/{per}" for name, rate in rates.items()]
+
+
+def flow_text(name: str, flow: Flow, time_unit: str = "s") -> str:
+    """As in "level stays at 10", "level +2.5/s" or "x' = 1.4 - 2 x"."""
+    if flow.order < 2 and not any(term.factors for term in flow.terms):
+        amount = sum(term.weight for term in flow.terms)
+        if not flow.order:
+            return f"{name} stays at {rounded(amount)}"
+        per = "s" if time_unit == "s" else "step"
+        return (
+            f"{name} {'+' * (amount > 0)}{rounded(amount)}/{per}" if amount else f"{name} is steady"
+        )
+    right = ""
+    for term in flow.terms:
+        weight = rounded(abs(term.weight))
+        over = [_factor_text(factor) for factor in term.factors if factor.power > 0]
+        under = [_factor_text(factor) for factor in term.factors if factor.power < 0]
+        size = " / ".join([" ".join(over if over and weight == "1" else [weight, *over]), *under])
+        right += (
+            f" {'-' if term.weight < 0 else '+'} {size}"
+            if right
+            else "-" * (term.weight < 0) + size
+        )
+    return f"{_factor_text(Factor(name, flow.order))} = {right or 0}"
+
+
+def _factor_text(factor: Factor) -> str:
+    power = abs(factor.power)
+    return factor.variable + "'" * factor.derivative + f"^{power}" * (power != 1)
 
 
 def cause_text(transition: Transition) -> str:
