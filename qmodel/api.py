@@ -187,12 +187,23 @@ def show(model: Model | Place, out: Place | None = None) -> str:
     return model_text(opened)
 
 
-def check(model: Model | Place, log: object, rows: Place | None = None, **reading: Any) -> Check:
-    """Follow a log with a model, and find what is surprising. `rows` is a CSV file to write."""
+def check(
+    model: Model | Place,
+    log: object,
+    rows: Place | None = None,
+    *,
+    visits: Place | None = None,
+    **reading: Any,
+) -> Check:
+    """Follow a log with a model, and find what is surprising. `rows`, `visits` are CSV files."""
     from qmodel.monitoring.surprises import check_log
 
     if rows is not None:
         protect(log, rows, kind="check rows")
+    if visits is not None:
+        protect(log, visits, kind="visits")
+        if rows is not None and Path(rows).resolve() == Path(visits).resolve():
+            raise QModelError("--rows and --visits name the same file. Give each its own.")
     opened = load(model)
     trace = _read_for(opened, log, reading)
     if trace.time_unit != opened.time_unit and len(trace) > 1:
@@ -203,6 +214,8 @@ def check(model: Model | Place, log: object, rows: Place | None = None, **readin
     checked = check_log(opened, trace)
     if rows is not None:
         write_table(rows, checked.columns())
+    if visits is not None:
+        write_table(visits, checked.visits())
     return checked
 
 

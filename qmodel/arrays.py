@@ -5,7 +5,7 @@ from operator import getitem, itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.signedinteger[Any]]
@@ -102,3 +102,12 @@ def previous(codes: Ints, first: Bools) -> Ints:
 def filled(values: NDArray[Any], known: Bools) -> NDArray[Any]:
     """The values, with the last known one in each gap, and the first in a gap at the start."""
     return values if known.all() else values[np.maximum(latest(known), known.argmax())]
+
+
+def weighted_quantile(values: NDArray[Any], weights: NDArray[Any], shares: ArrayLike) -> Floats:
+    """The values at which these shares of the weight are reached; 0 if there are none."""
+    if not len(values):
+        return np.zeros(np.shape(shares))
+    order = np.argsort(values, kind="stable")
+    reached = np.cumsum(weights[order])
+    return np.asarray(values[order[np.searchsorted(reached, np.multiply(shares, reached[-1]))]])

@@ -10,11 +10,11 @@ _SAME = 1e-6
 """Nats. Totals that differ by less are equal but for rounding."""
 
 
-def decode(costs: Floats, first: Bools, price: float | Floats) -> Ints:
+def decode(costs: Floats, first: Bools, price: float | Floats, which: Ints | None = None) -> Ints:
     """The mode of each row that makes least the sum of `costs[row, mode]` and of the switches.
 
-    `price` is that of any switch, or `price[old, new]`, where infinity forbids one. An episode
-    begins in any mode for nothing.
+    `price` is that of any switch, or `price[old, new]`, where infinity forbids one. With
+    `which`, a row has `price[which[row], old, new]`. An episode begins in any mode for nothing.
 
     The rows are cut into chunks that are worked side by side. A chunk is worked again whenever
     the one before it ends otherwise than it assumed, so the result is exact.
@@ -27,13 +27,18 @@ def decode(costs: Floats, first: Bools, price: float | Floats) -> Ints:
     padding = (0, chunks * length - rows)
     cost = np.pad(costs, (padding, (0, 0))).reshape(chunks, length, modes).transpose(1, 2, 0).copy()
     free = np.pad(first, padding, constant_values=True).reshape(chunks, length).T
+    matrix = np.pad(0 * first if which is None else which, padding).reshape(chunks, length).T
+    if isinstance(price, np.ndarray):
+        price = price.reshape(-1, modes, modes).transpose(1, 2, 0)
 
     before = np.empty((length, modes, chunks), np.min_scalar_type(modes))
     totals = np.zeros((modes, chunks + 1))  # At the start of each chunk, and at the very end.
     stale = np.arange(chunks)
     while len(stale):
         some = slice(None) if len(stale) == chunks else stale
-        ends, before[..., some] = _forward(totals[:, stale], cost[..., some], free[:, some], price)
+        ends, before[..., some] = _forward(
+            totals[:, stale], cost[..., some], free[:, some], price, matrix[:, some]
+        )
         moved = ~np.isclose(ends, totals[:, stale + 1], rtol=0, atol=_SAME).all(axis=0)
         totals[:, stale + 1] = ends
         stale = stale[moved & (stale + 1 < chunks)] + 1
@@ -41,7 +46,7 @@ def decode(costs: Floats, first: Bools, price: float | Floats) -> Ints:
 
 
 def _forward(
-    totals: Floats, costs: Floats, free: Bools, price: float | Floats
+    totals: Floats, costs: Floats, free: Bools, price: float | Floats, matrix: Ints
 ) -> tuple[Floats, Ints]:
     """The totals at the chunks' ends, less their least, and the best mode before each step."""
     before = np.empty(costs.shape, np.min_scalar_type(len(totals)))
@@ -49,7 +54,7 @@ def _forward(
     for step, cost in enumerate(costs):
         best = totals.argmin(axis=0)
         if isinstance(price, np.ndarray):
-            ways = totals[:, None] + price[:, :, None]
+            ways = totals[:, None] + (price[:, :, matrix[step]] if price.shape[2] > 1 else price)
             before[step] = np.where(free[step], best, ways.argmin(axis=0))
             totals = np.where(free[step], 0, ways.min(axis=0)) + cost
         else:

@@ -40,7 +40,7 @@ def test_learn_and_rules_agree_and_print_the_documented_json(method, basin, comm
     model = json.loads((tmp_path / "out" / "fresh" / "model.json").read_text())
     rules = json.loads(command("rules", log, "--method", method, "--json").out)
     assert (model["format"], model["spaces"], model["rules"]) == (
-        1,
+        2,
         rules["spaces"],
         rules["rules"],
     )

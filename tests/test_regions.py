@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from benchmarks import generated_logs as logs
 from qmodel.perception.space import locate
-from qmodel.regions.dwell import codes, dwell_space
+from qmodel.regions.codes import codes
+from qmodel.regions.dwell import dwell_space
 from qmodel.regions.informative import accumulates, informative
 from qmodel.regions.naming import band, cover, number, point
 from qmodel.regions.noise import noise, quantum

@@ -61,7 +61,7 @@ def test_a_model_reads_back_exactly(tmp_path_factory, names, scale, seed, plain)
     text, opened = path.read_bytes(), qmodel.load(path)
     save_model(opened, path)
     assert opened == model and path.read_bytes() == text
-    assert json.loads(text, parse_constant=pytest.fail)["format"] == 1
+    assert json.loads(text, parse_constant=pytest.fail)["format"] == 2
 
 
 def changed(place, value):
@@ -103,8 +103,8 @@ def test_every_command_refuses_a_damaged_model(damage, refused, tmp_path):
 
 
 def test_a_newer_format_is_named_whatever_it_holds(refused, tmp_path):
-    (tmp_path / "model.json").write_text('{"format": 2, "worlds": []}')
-    assert all("format 2" in refused(*use) for use in uses("model.json"))
+    (tmp_path / "model.json").write_text('{"format": 3, "worlds": []}')
+    assert all("format 3" in refused(*use) for use in uses("model.json"))
 
 
 def places(part, place=()):

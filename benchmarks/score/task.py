@@ -18,17 +18,6 @@ SEEDS = (600, 601, 602)
 
 def _stand_in():
     """For a learner without modes: a state is a mode, a row a visit, and nothing is played."""
-    from qmodel.model.model import System
-    from qmodel.monitoring.surprises import Check
-
-    def visits(checked):
-        names, rows = [s.name for s in checked.model.systems], np.arange(len(checked.trace)) + 1
-        ids = np.ravel([checked.columns()[f"state.{name}"] for name in names])
-        system, row = np.repeat(names, len(rows)), np.tile(rows, len(names))
-        return {"system": system, "mode": ids, "state": ids, "first_row": row, "last_row": row}
-
-    Check.visits = getattr(Check, "visits", visits)
-    System.modes = getattr(System, "modes", property(lambda system: system.states))
     qmodel.simulate = getattr(qmodel, "simulate", lambda model, log: log)
 
 

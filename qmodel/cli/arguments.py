@@ -87,6 +87,7 @@ def parser() -> argparse.ArgumentParser:
     check = _with_model(command("check", "follow a log with a model, and report surprises"))
     check.add_argument("log", nargs="+", metavar="LOG", help="a new log of the same machine")
     check.add_argument("--rows", metavar="FILE", help="write each row's states and probability")
+    check.add_argument("--visits", metavar="FILE", help="write a row for each visit to a state")
     check.add_argument("--json", action="store_true", help="print JSON")
     _reading(check)
 

@@ -13,8 +13,8 @@ from qmodel.perception.space import Categories, Condition
 from qmodel.perception.triples import Sense
 from qmodel.regions.naming import point
 from qmodel.rules.rule import RuleSet
-from qmodel.trace.objects import owner
 from qmodel.trace.trace import Trace
+from qmodel.trace.vocabulary import owner
 
 
 class Learned(NamedTuple):
@@ -30,7 +30,7 @@ def assemble(
     systems: Sequence[tuple[System, Ints]],
 ) -> Learned:
     """The model of these systems, each given with the state of every row."""
-    numbers = count()
+    numbers, modes = count(), count()
     machines = [system for system, _ in systems]
     for system in [*machines, *(part for whole in machines for part in whole.parts)]:
         ids = {state.id: f"s{next(numbers)}" for state in system.states}
@@ -40,6 +40,11 @@ def assemble(
             transition.source, transition.target = ids[transition.source], ids[transition.target]
         system.influences = {ids[id_]: rates for id_, rates in system.influences.items()}
     for system in machines:
+        ids = {mode.id: f"m{next(modes)}" for mode in system.modes}
+        for mode in system.modes:
+            mode.id = ids[mode.id]
+        for state in system.states:
+            state.mode = ids[state.mode]
         system.context = _context(trace, system.variables)
     used = {name for system in machines for name in system.variables} | trace.controls
     cut = {n: sense.space for n, sense in senses.items() if sense.space != rules.spaces[n]}
@@ -56,6 +61,7 @@ def assemble(
         time_unit=trace.time_unit,
         fine=learn_fine(trace),
     )
+    model.parse_names()
     return Learned(model, {system.name: state for system, state in systems})
 
 

@@ -8,14 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from qmodel.arrays import Floats, Ints, changes
-from qmodel.learning.course import Course, hull
+from qmodel.learning.signals import Signal
 from qmodel.learning.states import MOST_MODES
 from qmodel.learning.tally import weighed
 from qmodel.model.model import Duration, Quality, State, System, Transition
 from qmodel.perception.space import Interval, Region
+from qmodel.regions.naming import hull
 from qmodel.trace.trace import Trace
 
 _MOST_INFERRED = 6
+_USUAL = 0.02
+"""The share of a state's exits under which a shortcut may be a misreading."""
 
 
 class Place(NamedTuple):
@@ -26,34 +29,45 @@ class Place(NamedTuple):
     trend: int
 
 
-def smoothest(trace: Trace, courses: Sequence[Course], states: Sequence[State]) -> Course | None:
+def smoothest(trace: Trace, signals: Sequence[Signal], states: Sequence[State]) -> Signal | None:
     """The travelling variable with the fewest corners, if the states describe it."""
 
-    def roughness(course: Course) -> float:
-        values = trace.variables[course.name][:100_000]
+    def roughness(signal: Signal) -> float:
+        values = trace.variables[signal.name][:100_000]
         return float(
             np.nansum(np.abs(np.diff(values, 2))) / (np.nansum(np.abs(np.diff(values))) or 1)
         )
 
-    def described(course: Course) -> bool:
-        known = [(quality, s.rows) for s in states if (quality := s.values[course.name])]
+    def described(signal: Signal) -> bool:
+        known = [(quality, s.rows) for s in states if (quality := s.values[signal.name])]
         moves = any(quality.trend for quality, _ in known)
         return moves and sum(rows for _, rows in known) > 0.9 * len(trace)
 
-    rough = {course: roughness(course) for course in courses if course.sense.window}
-    smooth = [course for course in rough if rough[course] <= 1.3 * min(rough.values())]
+    rough = {signal: roughness(signal) for signal in signals if signal.travels}
+    rough = {s: r for s, r in rough.items() if {1, -1} <= set(s.trend)} or rough  # No meters.
+    smooth = [signal for signal in rough if rough[signal] <= 1.3 * min(rough.values())]
     return next(filter(described, smooth), None)
 
 
 def mend(
-    system: System, trace: Trace, lead: Course, courses: Sequence[Course], state: Ints
+    system: System, trace: Trace, lead: Signal, signals: Sequence[Signal], state: Ints
 ) -> None:
     """Replace each shortcut of time by the path that the lead variable must have taken."""
-    mender, steps = _Mender(system, lead, courses), _Steps(trace, lead)
+    mender, steps = _Mender(system, lead, signals), _Steps(trace, lead)
     rows = np.flatnonzero(changes(state) & ~trace.first)
     for shortcut in sorted(system.transitions, key=lambda t: -t.count):
         start, end = mender.places.get(shortcut.source), mender.places.get(shortcut.target)
-        if shortcut.action is None and start and end and (path := list(_path(start, end))):
+        usual = shortcut.count > 1 and shortcut.probability > _USUAL
+        # Where the lead sets off a switch, it turns at a corner.
+        guarded = any(test.variable == lead.name for test in shortcut.when)
+        if (
+            shortcut.action is None
+            and usual
+            and not guarded
+            and start
+            and end
+            and (path := list(_path(start, end)))
+        ):
             taken = (state[rows - 1] == int(shortcut.source)) & (
                 state[rows] == int(shortcut.target)
             )
@@ -70,24 +84,27 @@ def _path(start: Place, end: Place) -> Iterator[Place]:
     heading = (end.low > start.high) - (end.high < start.low)
     if not heading:
         return
-    zone, goal = (start.high, end.low) if heading > 0 else (start.low, end.high)
     if start.trend == -heading:
         yield Place(start.low, start.high, 0)
-        yield Place(start.low, start.high, heading)
-    for passed in range(zone + heading, goal, heading):
-        yield Place(passed, passed, heading)
-    if end.trend == -heading:
-        yield Place(end.low, end.high, heading)
+        if end.trend != heading:
+            yield Place(start.low, start.high, heading)
+    elif end.trend == -heading:
+        if start.trend != heading:
+            yield Place(end.low, end.high, heading)
         yield Place(end.low, end.high, 0)
+    elif not start.trend and not end.trend:
+        low, high = (start.high, end.low) if heading > 0 else (end.high, start.low)
+        if high - low > 1:
+            yield Place(low + 1, high - 1, heading)
 
 
 class _Steps:
     """What a variable's steps from row to row are usually like while it travels."""
 
-    def __init__(self, trace: Trace, course: Course) -> None:
-        self.values, self.noisy = trace.variables[course.name], course.sense.lag > 4
-        phase = course.phase[:100_000]
-        rows = np.flatnonzero((course.trend[phase] != 0)[1:-1] & ~changes(phase)[2:]) + 1
+    def __init__(self, trace: Trace, signal: Signal) -> None:
+        self.values, self.noisy = trace.variables[signal.name], signal.sense.lag > 4
+        phase = signal.phase[:100_000]
+        rows = np.flatnonzero((signal.trend[phase] != 0)[1:-1] & ~changes(phase)[2:]) + 1
         self.stride = np.quantile(self._size(rows, 1), 0.95) if len(rows) else 0
         self.bend = np.quantile(self._size(rows + 1, 2), 0.75) if len(rows) else 0
 
@@ -107,8 +124,8 @@ class _Steps:
 
 
 class _Mender:
-    def __init__(self, system: System, lead: Course, courses: Sequence[Course]) -> None:
-        self.system, self.lead, self.courses = system, lead, courses
+    def __init__(self, system: System, lead: Signal, signals: Sequence[Signal]) -> None:
+        self.system, self.lead, self.signals = system, lead, signals
         self.zones = [zone for zone in lead.zones if isinstance(zone, Interval)]
         self.room = min(len(system.states) + _MOST_INFERRED, MOST_MODES + 2)
         self.states = {state.id: state for state in system.states}
@@ -149,6 +166,7 @@ class _Mender:
                     count=0,
                     duration=duration or Duration(0, 0, 0),
                     when=shortcut.when if one is source else (),
+                    resets=shortcut.resets if one is source else (),
                     inferred=True,
                 )
                 self.system.transitions.append(self.edges[one.id, other.id])
@@ -169,7 +187,7 @@ class _Mender:
 
     def _leg(self, place: Place, source: State, target: State) -> State | None:
         """The commonest state that moves this way, with the switches that both ends share."""
-        switches = [course.name for course in self.courses if not course.measured]
+        switches = [signal.name for signal in self.signals if not signal.measured]
 
         def settings(state: State) -> set[tuple[str, Region]]:
             return {(name, q.region) for name in switches if (q := state.values[name])}
@@ -187,20 +205,25 @@ class _Mender:
             if reached and (state.id, after.id) in self.edges:
                 return state
         values = {
-            course.name: _between(course, before.values[course.name], after.values[course.name])
-            for course in self.courses
+            signal.name: _between(signal, before.values[signal.name], after.values[signal.name])
+            for signal in self.signals
         }
         region = hull(self.zones[place.low], self.zones[place.high])
         values[self.lead.name] = Quality(region, place.trend)
         state = State(
-            id=str(len(self.states)), label="", values=values, hidden=before.hidden, inferred=True
+            id=str(len(self.states)),
+            label="",
+            mode=before.mode,
+            values=values,
+            hidden=before.hidden,
+            inferred=True,
         )
         self.system.states.append(state)
         self.states[state.id], self.places[state.id] = state, place
         return state
 
 
-def _between(course: Course, before: Quality | None, after: Quality | None) -> Quality | None:
+def _between(signal: Signal, before: Quality | None, after: Quality | None) -> Quality | None:
     """What another variable is like at that moment: unchanged, or in the zone that it passes."""
     if not (before and after):
         return None
@@ -210,6 +233,6 @@ def _between(course: Course, before: Quality | None, after: Quality | None) -> Q
     if isinstance(one := before.region, Interval) and isinstance(other := after.region, Interval):
         low, high = sorted((one, other), key=lambda region: region.low)
         gap = Interval(low.high, high.low, not low.high_closed, not high.low_closed)
-        if course.sense.window and gap in course.zones:
-            return Quality(course.zones[course.zones.index(gap)], trend)
+        if signal.sense.window and gap in signal.zones:
+            return Quality(signal.zones[signal.zones.index(gap)], trend)
     return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from qmodel.arrays import Bools, Ints, changes, grouped, joint
 from qmodel.learning.score import excess
-from qmodel.learning.seams import BRIEF, Stretches
+from qmodel.learning.transients import BRIEF, Stretches
 
 _BITS = 8.0
 _MOMENT = 5

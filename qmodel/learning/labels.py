@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from qmodel.model.model import Quality, State, System
 from qmodel.perception.space import Categories, Interval
 from qmodel.perception.triples import Sense
-from qmodel.trace.objects import owner, words
+from qmodel.trace.vocabulary import owner
 
 _TRENDS = {1: "rising", -1: "falling"}
 _TURNS = {1: "at its peak", -1: "at its lowest"}
@@ -21,9 +21,9 @@ _Topic = tuple[str, bool]
 
 def system_name(variables: Sequence[str], lead: str, taken: Collection[str]) -> str:
     """The object of its lead variable, or the word that it shares with most others, or the lead."""
-    common = [
-        w for w in words(lead) if sum(w in words(v) for v in variables) > max(len(variables) / 2, 2)
-    ]
+    words = {name: set(re.findall(r"[^\W_]+", name)) for name in variables}
+    most = max(len(variables) / 2, 2)
+    common = [word for word in words[lead] if sum(word in each for each in words.values()) > most]
     shared = max(sorted(common), key=len, default="")
     names = [owner(lead) or "", shared if len(shared) > 1 else "", lead]
     names += [f"{lead} {number}" for number in range(2, len(taken) + 3)]

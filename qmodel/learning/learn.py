@@ -1,114 +1,126 @@
 """The default learner: from a trace and its quantity spaces to a few small machines."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from qmodel.arrays import Bools, Ints, changes, examples, table
+from qmodel.arrays import Ints, examples, table
 from qmodel.learning.assembly import Learned, assemble
 from qmodel.learning.continuity import mend, smoothest
-from qmodel.learning.course import Course
-from qmodel.learning.cuts import keep_cuts
-from qmodel.learning.grouping import Group
-from qmodel.learning.hidden.search import Whole, with_hidden
+from qmodel.learning.guards import thresholds, with_cuts
 from qmodel.learning.labels import add_labels, system_name
-from qmodel.learning.needs import add_needs
 from qmodel.learning.parts import find_parts
-from qmodel.learning.score import excess
-from qmodel.learning.seams import PROGRAM
-from qmodel.learning.states import Visible, find_states
-from qmodel.learning.survey import survey
-from qmodel.learning.tally import qualities, tally
-from qmodel.model.model import State, System
-from qmodel.model.readings import Actions, by_row
+from qmodel.learning.signals import Signal
+from qmodel.learning.states import PROGRAM
+from qmodel.learning.structure import Structure, find_structure
+from qmodel.learning.survey import Survey, survey
+from qmodel.learning.tally import narrow, qualities, tally, weighed
+from qmodel.model.model import Mode, State, System, Transition
+from qmodel.model.readings import actions_of, by_row, cleaned, read
+from qmodel.perception.triples import Sense
 from qmodel.rules.rule import RuleSet
-from qmodel.trace.objects import is_anothers
+from qmodel.trace.timing import parted
 from qmodel.trace.trace import Trace
+from qmodel.trace.vocabulary import is_anothers
+
+_SMOOTH = 1.6
+"""How many times as many states a rougher quantity must tell apart, to be the one spoken of."""
 
 
 def learn_systems(trace: Trace, rules: RuleSet) -> Learned:
     """The model, and the state that it gives to each row of the trace."""
-    senses, actions, _, groups = survey(trace, rules)
-    # An action with no effect in sight may be the one that works something hidden.
-    unclaimed = actions.keys() - set().union(*(group.actions for group in groups))
+    found = survey(trace, rules)
+    unclaimed = found.actions.keys() - set().union(*(group.actions for group in found.groups))
     unclaimed = {action for action in unclaimed if not is_anothers(action)}
+    structures = [find_structure(found, group, unclaimed) for group in found.groups]
+    structures = [
+        one for one in structures if one.whole.state.any() or one.causes.loops
+    ] or structures[:1]
+
+    senses, edges = _cut(found, structures)
+    log = cleaned(parted(trace), senses)
     systems: list[tuple[System, Ints]] = []
-    for group in groups:
-        action, _ = by_row(actions, group.actions, len(trace))
-        group.courses = keep_cuts(trace, group.courses, action)
-        senses |= {course.name: course.sense for course in group.courses}
+    for structure in structures:
         taken = [system.name for system, _ in systems]
-        systems.append(_learn_system(trace, group, actions, unclaimed, taken))
-    systems = [(system, state) for system, state in systems if state.any()] or systems[:1]
-    return assemble(trace, rules, senses, systems)
+        systems.append(_system(log, found, structure, senses, edges, taken))
+    derived = {
+        n: d for s in structures for g in s.causes.guards.values() for n, d in g.derived.items()
+    }
+    learned = assemble(trace, rules, senses, systems)
+    learned.model.derived = learned.model.derived | derived
+    placed = {name for system, _ in systems for name in system.variables}
+    unplaced = (name for name in trace.variables if name not in placed)
+    learned.model.left_out = {n: found.left_out.get(n, "always in one state") for n in unplaced}
+    return learned
 
 
-def _learn_system(
-    trace: Trace, group: Group, actions: Actions, unclaimed: set[str], taken: Collection[str]
+def _cut(
+    found: Survey, structures: Sequence[Structure]
+) -> tuple[dict[str, Sense], dict[str, list[float]]]:
+    """The senses with the guards' thresholds in their spaces, and the edges that those are."""
+    signals = [signal for structure in structures for signal in structure.group.signals]
+    senses, edges = found.senses | {signal.name: signal.sense for signal in signals}, {}
+    tests = [t for one in structures for guard in one.causes.guards.values() for t in guard.when]
+    for name in (signal.name for signal in signals if signal.travels):
+        cuts = thresholds(tests, name)
+        space, edges[name] = with_cuts(senses[name].space, cuts, found.even.variables[name])
+        senses[name] = replace(senses[name], space=space)
+    return senses, edges
+
+
+def _system(
+    log: Trace,
+    found: Survey,
+    structure: Structure,
+    senses: Mapping[str, Sense],
+    edges: Mapping[str, list[float]],
+    taken: Collection[str],
 ) -> tuple[System, Ints]:
-    while True:  # Again without the actions that turn out to do nothing here.
-        action, names = by_row(actions, group.actions | unclaimed, len(trace))
-        visible = find_states(group.courses, action)
-        whole = with_hidden(visible, names, group)
-        working = {name for variable in whole.hidden for name in variable.actions}
-        working |= _effective(changes(whole.state), actions, group.actions, unclaimed, action == 0)
-        if unclaimed <= working:
-            break
-        unclaimed = unclaimed & working
-
-    readings = {course.name: course.reading for course in group.courses}
-    states, transitions = tally(trace, whole.state, action, names, readings)
-    _describe(states, trace, group, visible, whole, names)
-    add_needs(transitions, group.outside, whole.state, action, names)
-    smooth = smoothest(trace, group.courses, states)
+    """The machine with its counts, which are of the log's own rows, and its words."""
+    signals, visible = structure.group.signals, structure.visible
+    state = structure.whole.state[found.rows]
+    done = actions_of(log, {name: found.senses[name] for name in senses if name in log.controls})
+    readings = {signal.name: read(log, signal.name, senses[signal.name]) for signal in signals}
+    states, transitions = tally(log, state, *by_row(done, structure.actions, len(log)), readings)
+    _, names = by_row(found.actions, structure.actions, len(found.even))
+    _describe(states, found.even, structure, names)
+    smooth = smoothest(found.even, signals, states)
     lead = _lead(states, smooth, visible.measured)
-    busiest = max(group.courses, key=lambda c: (c.name not in trace.controls, len(c.zones)))
+    busiest = max(signals, key=lambda s: (s.name not in log.controls, len(s.zones)))
     system = System(
         name=system_name(list(readings), (lead or busiest).name, taken),
         variables=list(readings),
         states=states,
-        transitions=transitions,
-        hidden=list(whole.hidden),
+        transitions=_explained(transitions, structure, names),
+        modes=[Mode(id=str(number), flows=flows) for number, flows in enumerate(structure.flows)],
+        hidden=list(structure.whole.hidden),
     )
-    switches = [course.name for course in group.courses if not course.measured]
-    for course in visible.measured:
-        system.parts += find_parts(system, course.name, switches)
+    switches = [signal.name for signal in signals if not signal.measured]
+    for signal in visible.measured:
+        system.parts += find_parts(system, signal.name, switches)
     if smooth:
-        mend(system, trace, smooth, group.courses, whole.state)
-    senses = {course.name: course.sense for course in group.courses}
+        mend(system, found.even, smooth, signals, structure.whole.state)
+    for name, reading in readings.items():
+        narrow(states, name, senses[name], edges.get(name, []), log, state, reading)
     # Among many switches, it is they that say where the machine is.
     add_labels(system, senses, lead.name if lead and len(switches) < PROGRAM else None)
     for part in system.parts:
         add_labels(part, senses)
-    return system, whole.state
-
-
-def _effective(
-    moved: Bools, actions: Actions, own: set[str], others: set[str], quiet: Bools
-) -> set[str]:
-    """Those of the other actions at which the state changes more often than time explains."""
-    if not others:
-        return set()
-    alone = by_row(actions, own, len(moved))[0] == 0
-    rate = float(moved[quiet].mean()) if quiet.mean() > 0.05 else 0.0
-    tries = {name: moved[actions[name][alone[actions[name]]]] for name in others}
-    return {name for name, done in tries.items() if excess(done.sum(), rate * len(done)) > 9}
+    return system, state
 
 
 def _describe(
-    states: list[State],
-    trace: Trace,
-    group: Group,
-    visible: Visible,
-    whole: Whole,
-    actions: list[str | None],
+    states: list[State], even: Trace, structure: Structure, actions: list[str | None]
 ) -> None:
-    """Give each state its values."""
-    for course in group.courses:
-        found = qualities(trace, course, whole.state, whole.own)
+    """Give each state its mode and its values."""
+    whole, visible = structure.whole, structure.visible
+    for signal in structure.group.signals:
+        found = qualities(even, signal, whole.state, whole.own)
         for state, quality in zip(states, found, strict=True):
-            state.values[course.name] = quality
-    for state, row in zip(states, examples(whole.state), strict=True):
+            state.values[signal.name] = quality
+    for state, mode, row in zip(states, structure.mode, examples(whole.state), strict=True):
+        state.mode = str(mode)
         state.hidden = {hidden.name: int(value[row]) for hidden, value in whole.hidden.items()}
     if visible.waiting.any():
         waits = table(whole.state, np.repeat(visible.waiting, visible.stretches.length)).argmax(1)
@@ -116,11 +128,28 @@ def _describe(
             state.after = actions[action]
 
 
-def _lead(states: list[State], smooth: Course | None, measured: list[Course]) -> Course | None:
+def _explained(
+    transitions: list[Transition], structure: Structure, actions: list[str | None]
+) -> list[Transition]:
+    """The transitions with their guards and resets."""
+    causes = structure.causes
+    for state, rows in causes.loops.items():
+        loop = Transition(source=str(state), target=str(state), action=None, count=len(rows))
+        transitions.append(loop)
+    numbers = {action: number for number, action in enumerate(actions)}
+    for transition in transitions:
+        edge = int(transition.source), numbers.get(transition.action, -1), int(transition.target)
+        transition.resets = causes.resets.get(edge, ())
+        if guard := causes.guards.get(edge):
+            transition.when, transition.delay = guard.when, guard.delay
+    return weighed(transitions)
+
+
+def _lead(states: list[State], smooth: Signal | None, measured: list[Signal]) -> Signal | None:
     """The quantity to speak of: the smoothest, unless another tells far more states apart."""
 
-    def told(course: Course) -> float:
-        phases = {(q.region, q.trend) for state in states if (q := state.values[course.name])}
-        return len(phases) * (1.6 if course is smooth else 1)
+    def told(signal: Signal) -> float:
+        phases = {(q.region, q.trend) for state in states if (q := state.values[signal.name])}
+        return len(phases) * (_SMOOTH if signal is smooth else 1)
 
     return max(filter(None, [smooth, *measured[:1]]), key=told, default=None)

@@ -9,12 +9,12 @@ from qmodel.learning.assembly import Learned, assemble
 from qmodel.learning.labels import add_labels, system_name
 from qmodel.learning.survey import find_senses
 from qmodel.learning.tally import tally
-from qmodel.model.model import Quality, System
+from qmodel.model.model import Mode, Quality, System
 from qmodel.model.readings import Actions, actions_of, by_row, read
 from qmodel.perception.triples import Perceiver, Sense, Triple
 from qmodel.rules.rule import RuleSet
-from qmodel.trace.objects import owner
 from qmodel.trace.trace import Trace
+from qmodel.trace.vocabulary import owner
 
 
 class LearnQModel:
@@ -95,7 +95,7 @@ class LearnQModel:
         states, transitions = tally(trace, state, *by_row(actions, actions, len(trace)), readings)
         triples = list(self.states)
         for one, number in zip(states, used, strict=True):
-            one.values = dict.fromkeys(self.context)
+            one.mode, one.values = one.id, dict.fromkeys(self.context)
             for name, (place, trend, change) in zip(self.context, triples[number], strict=False):
                 if place >= 0:
                     one.values[name] = Quality(senses[name].space[place], trend, change=change)
@@ -105,6 +105,7 @@ class LearnQModel:
             variables=list(self.context),
             states=states,
             transitions=transitions,
+            modes=[Mode(id=one.mode) for one in states],
         )
         add_labels(system, senses, lead)
         return system, state

@@ -144,15 +144,15 @@ class Provisional:
         found = survey(trace, RuleSet(spaces=spaces, rules=[]))
         groups = found.groups
         # In a small world, what is not yet linked probably will be.
-        early = _EARLY * (4 if len(groups) == 1 or len(found.courses) <= 3 else 1)
-        if found.courses and sum(map(len, trace.actions.values())) < early:
-            groups = [Group(found.courses, set(trace.actions))]
+        early = _EARLY * (4 if len(groups) == 1 or len(found.signals) <= 3 else 1)
+        if found.signals and sum(map(len, trace.actions.values())) < early:
+            groups = [Group(found.signals, set(trace.actions))]
         self.senses, self._machines = {}, []
         for group in groups:
             action, _ = by_row(trace.actions, group.actions, len(trace))
-            measured = find_states(group.courses, action).measured
-            senses = {c.name: c.sense for c in group.courses if c in measured or not c.measured}
-            if senses := senses or {c.name: c.sense for c in group.courses[:1]}:
+            measured = find_states(group.signals, action).measured
+            senses = {c.name: c.sense for c in group.signals if c in measured or not c.measured}
+            if senses := senses or {c.name: c.sense for c in group.signals[:1]}:
                 lag = max(sense.lag for sense in senses.values())
                 # Where each row brings an action, even a state of one row is real.
                 skew = SKEW if np.mean(action > 0) < 0.25 else 0

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from qmodel.arrays import Floats, Ints, examples, joint
+from qmodel.arrays import Floats, Ints, changes, examples, joint
 
 CONCENTRATION = 1.0
 """How many observations a prior is worth."""
@@ -52,16 +52,21 @@ def saving(context: Ints, detail: Ints, outcome: Ints) -> float:
     return plain_length(context, outcome) - refined_length(context, detail, outcome)
 
 
-def entropy(codes: Ints, weights: Ints | None = None) -> float:
+def entropy(codes: Ints, weights: Ints | Floats | None = None) -> float:
     """The bits in one of the codes, on average."""
     counts = np.bincount(codes, weights)
     shares = counts[counts > 0] / counts.sum()
     return float(-(shares * np.log2(shares)).sum())
 
 
-def doubt(context: Ints, outcome: Ints) -> float:
+def conditional_entropy(context: Ints, outcome: Ints) -> float:
     """The bits left in an outcome once its context is known, on average."""
     return entropy(joint(context, outcome)) - entropy(context)
+
+
+def information(one: Ints, other: Ints) -> float:
+    """The bits that either code tells of the other, on average."""
+    return entropy(other) - conditional_entropy(one, other)
 
 
 def reading_price(states: int) -> float:
@@ -78,3 +83,22 @@ def excess(count: float, expected: float) -> float:
     if count <= expected:
         return 0.0
     return count * math.log2(count / max(expected, 1e-9)) - (count - expected) / math.log(2)
+
+
+def visit_saving(values: Floats, level: Ints) -> float:
+    """The bits that each visit saves, if values are given a mean for each level.
+
+    Errors with a memory count for less. The means of blocks, a quarter of a visit long, tell how
+    many independent errors they are worth.
+    """
+    known = np.isfinite(values)
+    values, level = values[known], level[: len(known)][known]
+    errors = values - (np.bincount(level, values) / np.maximum(np.bincount(level), 1))[level]
+    visits = np.count_nonzero(changes(level))
+    rows = max(len(values) // (4 * visits), 1)
+    means = errors[: len(errors) // rows * rows].reshape(-1, rows).mean(1)
+    floor = 1e-9 * values.var() + 1e-300
+    independent = len(values) * min((errors.var() + floor) / (rows * means.var() + floor), 1)
+    return float(
+        independent / visits * math.log2((values.var() + floor) / (errors.var() + floor)) / 2
+    )

@@ -1,23 +1,31 @@
 """The visible states of a system: which distinctions are worth a state."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from qmodel.arrays import Bools, Ints, changes, examples, grouped, joint, runs, table
-from qmodel.learning.course import Course
+from qmodel.arrays import Bools, Floats, Ints, changes, examples, grouped, joint, runs, table
 from qmodel.learning.delays import credit_delays
-from qmodel.learning.score import doubt, entropy, reading_price, saving
-from qmodel.learning.seams import PROGRAM, Aspect, Stretches, absorb
+from qmodel.learning.score import conditional_entropy, entropy, reading_price, saving
+from qmodel.learning.signals import Signal
+from qmodel.learning.transients import Aspect, Stretches, absorb
+from qmodel.regions.noise import SAMPLE
 
 SKEW = 2
 """The rows by which signals that change together may be apart in a log."""
 MOST_MODES = 28
 MOST_STATES = 500
 """For a machine that takes an input in every row, where each combination is plainly a state."""
+PROGRAM = 5
+"""So many switches in one system are taken to be run by a program."""
+_AHEAD = 0.7
+"""What a bit of doubt about the next state weighs, against one about a row's quantities."""
+_FURTHER_BITS = 0.1
+"""What a quantity must save in a row, to split states that there are already."""
 _SAMPLE = 12_000
+"""The stretches on which variables are chosen."""
 
 
 @dataclass(frozen=True)
@@ -25,62 +33,84 @@ class Visible:
     stretches: Stretches
     state: Ints
     own: Bools
-    """Whether a stretch shows its state's own values, and is not a seam that was given to it."""
+    """Whether a stretch shows its state's own values, and is not a transient that was given to it."""
     mode: Ints
     """The combination of the discrete variables."""
     waiting: Ints
     """The action whose slow effect is still to come, or 0."""
-    measured: list[Course]
+    measured: list[Signal]
     """The quantities whose phases tell states apart. The others only describe them."""
 
 
-def find_states(courses: Sequence[Course], action: Ints) -> Visible:
-    """Combine the discrete variables into modes, then split those by the quantities that pay."""
-    first = courses[0].first
+def find_states(signals: Sequence[Signal], action: Ints, given: Ints | None = None) -> Visible:
+    """Combine the discrete variables into modes, then split those by the quantities that pay.
+
+    The modes may also be `given`, for each row.
+    """
+    first = signals[0].first
     begins = first | (action > 0)
-    for course in courses:
-        begins[course.runs[0]] = True
+    if given is not None:
+        begins |= changes(given)
+    for signal in signals:
+        begins[signal.runs[0]] = True
     start, length = runs(begins)
     stretches = Stretches(start, length, first[start], action[start])
     sample = stretches.head(_SAMPLE)
 
-    discrete = _switches(sample, [course for course in courses if not course.measured])
+    discrete = _switches(sample, [signal for signal in signals if not signal.measured])
+    if not discrete:  # Then the levels of a quantity are the settings.
+        stepped = [signal for signal in signals if not signal.travels]
+        discrete = sorted(stepped, key=lambda signal: -entropy(signal.phase[:SAMPLE]))[:1]
     mode, own = _modes(stretches, discrete)
-    quantities = [course for course in courses if course.measured]
-    price = _program_price if len(discrete) >= PROGRAM else reading_price
-    measured = _quantities(sample, mode[:_SAMPLE], quantities, price)
+    if given is not None:
+        mode = joint(given[start])
+    quantities = [signal for signal in signals if signal.measured and signal not in discrete]
+    measured = _quantities(sample, mode[:_SAMPLE], quantities, len(discrete))
     state = mode
     if measured:
         state, solid = _split(stretches, mode, measured)
         state, own = _join_legs(stretches, state, mode, quantities), own & solid
-    lag = max((course.sense.lag for course in measured), default=0)
+    lag = max((signal.blur for signal in measured), default=0)
     delayed, credited, waiting = credit_delays(stretches, state, lag)
     mode = mode[examples(state)][delayed]
     return Visible(stretches, joint(delayed, waiting), own & ~credited, mode, waiting, measured)
 
 
-def _modes(stretches: Stretches, discrete: Sequence[Course]) -> tuple[Ints, Bools]:
-    aspects = [Aspect(course.phase[stretches.start]) for course in discrete]
+def _modes(stretches: Stretches, discrete: Sequence[Signal]) -> tuple[Ints, Bools]:
+    aspects = [Aspect(signal.phase[stretches.start], signal.scale) for signal in discrete]
     labels = joint(0 * stretches.start, *(aspect.values for aspect in aspects))
     return absorb(stretches, labels, aspects, None, SKEW)
 
 
-def _split(stretches: Stretches, mode: Ints, measured: Sequence[Course]) -> tuple[Ints, Bools]:
+def _split(stretches: Stretches, mode: Ints, measured: Sequence[Signal]) -> tuple[Ints, Bools]:
     aspects = aspects_of(stretches, mode, measured)
     return absorb(stretches, joint(*(aspect.values for aspect in aspects)), aspects, mode, np.inf)
 
 
-def aspects_of(stretches: Stretches, mode: Ints, measured: Sequence[Course]) -> list[Aspect]:
-    phases = (Aspect(c.phase[stretches.start], c.scale, c.lag) for c in measured)
+def aspects_of(stretches: Stretches, mode: Ints, measured: Sequence[Signal]) -> list[Aspect]:
+    phases = (
+        Aspect(s.phase[stretches.start], s.scale, s.blur, _moves(stretches, s)) for s in measured
+    )
     return [Aspect(mode), *phases]
 
 
-def _join_legs(stretches: Stretches, state: Ints, mode: Ints, courses: Sequence[Course]) -> Ints:
+def _moves(stretches: Stretches, signal: Signal) -> tuple[Floats, Floats] | None:
+    if not signal.motion or signal.motion.hold > 1 or not signal.blur:
+        return None
+    ends = np.stack([stretches.start - ~stretches.first, stretches.start + stretches.length - 1])
+    measured, fitted = (
+        np.diff(at, axis=0)[0] for at in (signal.values[ends], signal.motion.segments.at(ends))
+    )
+    trend = signal.trend[signal.phase[stretches.start]] * np.isfinite(measured)
+    return np.nan_to_num(measured) * trend, fitted * trend
+
+
+def _join_legs(stretches: Stretches, state: Ints, mode: Ints, signals: Sequence[Signal]) -> Ints:
     """Make one state of two that are the same motion, before and after a mark that it passes."""
     trends = np.array(
         [
             table(state, c.trend[c.phase[stretches.start]] + 1, stretches.length).argmax(1) - 1
-            for c in courses
+            for c in signals
         ]
     )
     kind = joint(mode[examples(state)], *(trends + 1))
@@ -101,32 +131,32 @@ def _join_legs(stretches: Stretches, state: Ints, mode: Ints, courses: Sequence[
     return joint(merged[state])
 
 
-def _switches(sample: Stretches, discrete: list[Course]) -> list[Course]:
+def _switches(sample: Stretches, discrete: list[Signal]) -> list[Signal]:
     """The discrete variables, less flashing lamps and those that make too many modes to read."""
     most = MOST_STATES if np.mean(sample.length * (sample.action > 0) == 1) > 0.9 else MOST_MODES
 
-    def size(chosen: list[Course]) -> int:
+    def size(chosen: list[Signal]) -> int:
         return int(_modes(sample, chosen)[0].max()) + 1
 
     if most == MOST_MODES and len(discrete) > PROGRAM:
-        usual = float(np.median([len(course.runs[0]) for course in discrete]))
-        discrete = [course for course in discrete if not _flashes(course, usual)]
+        usual = float(np.median([len(signal.runs[0]) for signal in discrete]))
+        discrete = [signal for signal in discrete if not _flashes(signal, usual)]
     while len(discrete) > 1 and (now := size(discrete)) > most:
-        fewer = [[other for other in discrete if other is not course] for course in discrete]
+        fewer = [[other for other in discrete if other is not signal] for signal in discrete]
         sizes = [size(chosen) for chosen in fewer] if len(discrete) < 40 else []
         if sizes and min(sizes) < now:
             discrete = fewer[int(np.argmin(sizes))]
         else:  # None is to blame alone, so the most restless go.
-            calm = sorted(discrete, key=lambda course: len(course.runs[0]))
+            calm = sorted(discrete, key=lambda signal: len(signal.runs[0]))
             discrete = calm[: len(calm) * 3 // 4]
     return discrete
 
 
-def _flashes(course: Course, usual: float) -> bool:
+def _flashes(signal: Signal, usual: float) -> bool:
     """Whether it goes on and off far more than the `usual` number of times, and evenly."""
-    starts, lengths = course.runs
+    starts, lengths = signal.runs
     even = np.abs(lengths - np.median(lengths)) <= np.median(lengths) // 5
-    switch = len(np.unique(course.phase[starts])) == 2
+    switch = len(np.unique(signal.phase[starts])) == 2
     return switch and len(starts) > 2.5 * usual and bool(even.mean() > 0.65)
 
 
@@ -136,31 +166,47 @@ def _program_price(states: int) -> float:
 
 
 def _quantities(
-    sample: Stretches, mode: Ints, measured: list[Course], price: Callable[[int], float]
-) -> list[Course]:
+    sample: Stretches, mode: Ints, measured: list[Signal], switches: int
+) -> list[Signal]:
     """Add quantities, the best first, while they shorten the description of a row."""
-    # What is worth knowing of a quantity is which way it moves, or else where it stands.
-    phases = [np.where(c.trend, c.trend + 1, c.zone + 3)[c.phase[sample.start]] for c in measured]
+    program = switches >= PROGRAM
+    phases = {signal: signal.phase[sample.start] for signal in measured}
+    # Beside switches it is enough to know which way a quantity goes. Alone, also where it rests.
+    told = {s: (s.trend + 1 if switches else s.gist)[phases[s]] for s in measured}
+    # Each rise, fall or rest is one observation, however long it lasts.
+    weights = {s: sample.length / sample.spans(told[s]) for s in measured}
 
-    def cost(chosen: list[Course]) -> float:
+    def unexplained(signal: Signal, state: Ints) -> float:
+        """A level matters by how far it lies from the others, up to one bit."""
+        if signal.travels:
+            both = joint(state, told[signal])
+            return entropy(both, weights[signal]) - entropy(state, weights[signal])
+        return _scatter(signal.levels[phases[signal]], state, sample.length)
+
+    def cost(chosen: list[Signal]) -> float:
         state = _split(sample, mode, chosen)[0]
-        known = entropy(state, sample.length)
-        unexplained = [entropy(joint(state, phase), sample.length) - known for phase in phases]
-        # What a reader wants of a machine is to know what comes next.
+        # Sensors repeat each other, so their bits add up like errors, and not in full.
+        bits = sum(unexplained(signal, state) for signal in measured) / math.sqrt(len(measured))
         moved = np.flatnonzero(changes(state) & ~sample.first)
-        before = joint(state[moved - 1], sample.action[moved])
-        ahead = doubt(before, state[moved])
-        return sum(unexplained) / math.sqrt(len(phases)) + ahead / 3 + price(int(state.max()) + 1)
+        ahead = conditional_entropy(joint(state[moved - 1], sample.action[moved]), state[moved])
+        # What the switches drive is the point of the machine, however many states that takes.
+        size = (state if len(chosen) > 1 or program else mode).max() + 1
+        return bits + _AHEAD * ahead**2 + (_program_price if program else reading_price)(int(size))
 
-    chosen: list[Course] = []
+    chosen: list[Signal] = []
     least, candidates = cost([]) if measured else 0.0, measured
     while candidates:
-        costs = {course: cost([*chosen, course]) for course in candidates}
-        candidates = sorted(
-            (c for c in candidates if costs[c] < least - 0.02), key=costs.__getitem__
-        )
+        costs = {signal: cost([*chosen, signal]) for signal in candidates}
+        needed = least - _FURTHER_BITS * (1 + 2 * len(chosen)) if chosen or mode.any() else np.inf
+        candidates = sorted((s for s in candidates if costs[s] < needed), key=costs.__getitem__)
         if candidates:
             least = costs[candidates[0]]
-            chosen.append(candidates[0])
-            candidates = [c for c in candidates[1:9] if not c.is_twin_of(chosen[-1])]
+            chosen.append(candidates.pop(0))
     return chosen
+
+
+def _scatter(values: Floats, state: Ints, weights: Ints) -> float:
+    """The share of the values' variance that the states leave."""
+    means = np.bincount(state, values * weights) / np.maximum(np.bincount(state, weights), 1)
+    whole = weights @ (values - np.average(values, weights=weights)) ** 2
+    return float(weights @ (values - means[state]) ** 2 / (whole or 1))

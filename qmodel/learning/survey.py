@@ -1,4 +1,4 @@
-"""The first look at a trace: how to perceive each variable, and which ones belong together."""
+"""From a trace to the groups of variables that are each a system, and why the others are none."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations, product
@@ -6,99 +6,199 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qmodel.arrays import Floats
-from qmodel.learning.calibration import calibrate, is_discrete
-from qmodel.learning.course import Course, follow
-from qmodel.learning.focus import Focus, Link
+from qmodel.arrays import Ints, joint
+from qmodel.learning.calibration import calibrate
+from qmodel.learning.dependencies import LESSON, Dependencies, Link
 from qmodel.learning.grouping import Group, find_groups
-from qmodel.model.readings import Actions, actions_of, setting
+from qmodel.learning.modes import find_modes
+from qmodel.learning.score import entropy, information, visit_saving
+from qmodel.learning.signals import Signal, as_levels, follow
+from qmodel.model.readings import Actions, actions_of, cleaned, setting
 from qmodel.perception.space import Space
 from qmodel.perception.triples import Sense
+from qmodel.regions.dwell import profile
 from qmodel.regions.informative import accumulates, informative
+from qmodel.regions.noise import SAMPLE
 from qmodel.rules.rule import RuleSet
 from qmodel.trace.derived import mentioned
-from qmodel.trace.objects import is_anothers
+from qmodel.trace.timing import evened
 from qmodel.trace.trace import Trace
+from qmodel.trace.vocabulary import is_anothers
 
 MOST_REGIONS = 5000
 """A column with more categories than this holds names or remarks, and makes no states."""
-_SHORT_LESSON = 15
+_MOST_LONE = 12
+"""The variables that are each a system, in a log where nothing is linked."""
+_VISIT_BITS = 4.0, 32.0
+"""What a visit to a lone quantity's level must save: half of what the best quantity's do, but
+within these bounds. A slow drift, cut into steps, saves up to about 25."""
 
 
 class Survey(NamedTuple):
+    even: Trace
+    """The trace with evenly timed rows, which the actions and the signals refer to."""
+    rows: Ints | slice
+    """Which of those rows stand for the trace's own."""
     senses: dict[str, Sense]
     actions: Actions
-    courses: list[Course]
+    signals: list[Signal]
     groups: list[Group]
+    left_out: dict[str, str]
+    """Why each other variable is in no system."""
 
 
 def find_senses(trace: Trace, spaces: Mapping[str, Space]) -> dict[str, Sense]:
     """A sense for each variable that measures something."""
+    even, _ = evened(trace)
     names = [name for name in informative(trace) if 0 < len(spaces.get(name, ())) <= MOST_REGIONS]
-    return {name: calibrate(trace, name, spaces[name]) for name in names}
+    return {name: calibrate(even, name, profile(trace, name), spaces[name]) for name in names}
 
 
 def survey(trace: Trace, rules: RuleSet) -> Survey:
-    senses = find_senses(trace, rules.spaces)
-    controls = {name: sense for name, sense in senses.items() if name in trace.controls}
-    actions = actions_of(trace, controls)
-    acted = np.zeros(len(trace), bool)
-    for rows in actions.values():
-        acted[rows] = True
-    courses = [
-        follow(trace, name, sense, measured, acted)
-        for name, sense in senses.items()
-        if not (measured := not is_discrete(trace, name)) or not _is_tally(trace.variables[name])
-    ]
-    if not courses:
-        return Survey(senses, actions, [], [])
-    taught = sum(map(len, trace.actions.values()))
-    focus, names = Focus(courses, actions, taught), {course.name for course in courses}
-    settings = {setting(n, r.name): n for n in controls.keys() & names for r in controls[n].space}
+    (even, rows), senses = evened(trace), find_senses(trace, rules.spaces)
+    even = cleaned(even, senses)
+    left_out = dict.fromkeys(trace.variables, "constant, or only an id or a clock")
+    actions = actions_of(even, {name: senses[name] for name in senses if name in trace.controls})
+    acted = np.zeros(len(even), bool)
+    for at in actions.values():
+        acted[at] = True
+    signals = []
+    for name, sense in senses.items():
+        signal = follow(even, name, sense, profile(trace, name).motion, acted)
+        if signal.measured and not signal.travels and _is_count(even, signal):
+            left_out[name] = "only counts up"
+        elif signal.travels or (signal.phase.any() and len(profile(trace, name).sense.space) > 1):
+            signals.append(signal)
+        else:
+            left_out[name] = "only noise about one level"
+    groups = _systems(even, signals, actions, rules, left_out) if signals else []
+    for signal in (signal for group in groups for signal in group.signals):
+        senses[signal.name] = signal.sense
+        del left_out[signal.name]
+    tested = list(_rule_links(rules, senses, senses))
+    for group in groups:
+        named = [signal.name for signal in group.outside]
+        named += [link.cause for link in tested if link.effect in group.names]
+        group.causes = [name for name in dict.fromkeys(named) if name not in group.names]
+    return Survey(even, rows, senses, actions, signals, groups, left_out)
 
-    def causes(effects: Sequence[Course], barred: Collection[Course]) -> list[Link]:
+
+def _is_count(trace: Trace, signal: Signal) -> bool:
+    """Whether it goes up, or down, by steps of one size."""
+    steps = np.abs(np.diff(trace.variables[signal.name][: 5 * SAMPLE]))
+    steps = steps[steps > 0]
+    return accumulates(trace.variables[signal.name]) and bool(np.mean(steps % 1 == 0) >= 0.99)
+
+
+def _systems(
+    trace: Trace, signals: list[Signal], actions: Actions, rules: RuleSet, left_out: dict[str, str]
+) -> list[Group]:
+    """The groups that something drives, then the quantities that follow laws of their own."""
+
+    def keep(groups: list[Group], kept: list[Group], reason: str) -> list[Group]:
+        """Anything is better than no system at all."""
+        left_out.update((name, reason) for group in groups for name in group.names)
+        return kept or groups
+
+    groups = _linked(trace, signals, actions, rules)
+    left_out.update(
+        (signal.name, "nothing is seen to drive it, or to follow it") for signal in signals
+    )
+    driven = [
+        g for g in groups if g.actions or (_has_settings(g) and len(g.signals) + len(g.outside) > 1)
+    ]
+    taken = {signal for group in driven for signal in group.signals}
+    free = [signal for signal in signals if signal.travels and signal not in taken]
+    lawful = _lawful(trace, free)
+    taken |= {signal for group in lawful for signal in group.signals}
+    lone = [] if driven else _lone(trace, [signal for signal in signals if signal not in taken])
+    found = driven + lawful + lone[:_MOST_LONE]
+    ours = [g for g in found if not g.actions or not all(map(is_anothers, g.actions))]
+    found = keep(found, ours, "only another agent works it")
+    found = keep(found, [g for g in found if not _only_keeps_time(g)], "only keeps time")
+    return sorted(found, key=lambda group: list(trace.variables).index(group.signals[0].name))
+
+
+def _lawful(trace: Trace, free: list[Signal]) -> list[Group]:
+    """The groups of quantities that follow equations, with the modes that those give."""
+    signals = {signal.name: signal for signal in free}
+    found = find_modes(trace, {signal.name: signal.trend[signal.phase] for signal in free})
+    return [Group([signals[name] for name in names], mode=mode) for names, mode in found]
+
+
+def _has_settings(group: Group) -> bool:
+    """Whether some variable holds one value and then another, which may drive the rest."""
+    return any(not signal.travels for signal in group.signals)
+
+
+def _lone(trace: Trace, signals: list[Signal]) -> list[Group]:
+    """The variables that are systems by themselves: switches, and quantities that keep levels."""
+    found = [signal for signal in signals if not signal.measured and _persists(signal)]
+    stepped = [as_levels(trace, s) for s in signals if s.measured and s.rests[s.phase].mean() > 0.8]
+    bits = {s: visit_saving(trace.variables[s.name][: 5 * SAMPLE], s.phase) for s in stepped}
+    least = np.clip(max(bits.values(), default=0) / 2, *_VISIT_BITS)
+    return [Group([signal]) for signal in found + [s for s in stepped if bits[s] >= least]]
+
+
+def _persists(switch: Signal) -> bool:
+    """Whether each value tells of the next, which a coin's does not."""
+    phase = switch.phase[: 5 * SAMPLE]
+    return information(phase[:-1], phase[1:]) > entropy(phase) / 4
+
+
+def _only_keeps_time(group: Group) -> bool:
+    """Clocks, or lights that blink in step. Not a thermostat, nor a program on timers."""
+    if group.actions or any({1, -1} <= set(s.trend[s.typical > 2]) for s in group.signals):
+        return False
+    switches = [signal.phase[:SAMPLE] for signal in group.signals if not signal.measured]
+    periodic = all(signal.periodic or not signal.phase.any() for signal in group.signals)
+    return periodic and (not switches or joint(*switches).max() < 2)
+
+
+def _linked(trace: Trace, signals: list[Signal], actions: Actions, rules: RuleSet) -> list[Group]:
+    taught, names = sum(map(len, trace.actions.values())), {signal.name for signal in signals}
+    dependencies = Dependencies(signals, actions, taught)
+    controls = [signal for signal in signals if signal.name in trace.controls]
+    settings = {setting(c.name, region.name): c.name for c in controls for region in c.sense.space}
+
+    def causes(effects: Sequence[Signal], barred: Collection[Signal]) -> list[Link]:
         """A control's settings stand for the control, and are all that changes it."""
-        links = [link for e in effects if e.name not in controls for link in focus.links(e, barred)]
-        links = [
+        return [
             link._replace(cause=settings[link.cause], is_action=False)
             if link.cause in settings
             else link
-            for link in links
+            for effect in effects
+            if effect not in controls
+            for link in dependencies.links(effect, barred)
         ]
-        if not barred:
-            links += [Link(a, settings[a], True, 0) for a in actions if a in settings]
-            links += _lesson_links(trace, courses) if 0 < taught <= _SHORT_LESSON else []
-        return links
 
-    groups = find_groups(courses, causes, _rule_links(rules, names))
-    return Survey(senses, actions, courses, groups)
+    links = causes(signals, ()) + (
+        _lesson_links(trace, signals) if 0 < taught <= LESSON / 2 else []
+    )
+    switches = {s.name for s in signals if not s.measured and _persists(s)}
+    links += [] if links else _rule_links(rules, switches | trace.controls, names)
+    links += [Link(action, settings[action], True, 0) for action in actions if action in settings]
+    return find_groups(signals, links, causes)
 
 
-def _lesson_links(trace: Trace, courses: Sequence[Course]) -> list[Link]:
+def _lesson_links(trace: Trace, signals: Sequence[Signal]) -> list[Link]:
     """A few actions prove nothing. As in LearnQModel, what was still until then is their doing."""
     own = [at[0] for action, at in trace.actions.items() if len(at) and not is_anothers(action)]
     stirred = [
-        course.name
-        for course in courses
-        if 1 < len(starts := course.runs[0]) <= 4 * _SHORT_LESSON
-        and starts[1] >= min(own, default=len(trace))
-        and not course.periodic
+        signal.name
+        for signal in signals
+        if 1 < len(starts := signal.runs[0]) <= 2 * LESSON
+        and starts[1] + signal.blur >= min(own, default=len(trace))
+        and not signal.periodic
     ]
-    return [Link(one, other, False, 2) for one, other in combinations(stirred[:12], 2)]
+    return [Link(one, other, False, 2) for one, other in combinations(stirred[:_MOST_LONE], 2)]
 
 
-def _rule_links(rules: RuleSet, names: Collection[str]) -> Iterator[Link]:
-    """A log with a handful of changes shows no cause. Its rules, on rates and levels, may."""
+def _rule_links(rules: RuleSet, causes: Collection[str], names: Collection[str]) -> Iterator[Link]:
+    """A log with a handful of changes shows no cause. Its rules on what switches do may."""
     for rule in rules.rules:
         outcome = rule.outcome.variable
         effects = mentioned(rules.derived[outcome]) if outcome in rules.derived else {outcome}
         for cause, effect in product((test.variable for test in rule.conditions), sorted(effects)):
-            if cause in names and effect in names and cause != effect:
+            if cause in causes and {cause, effect} <= {*names} and cause != effect:
                 yield Link(cause, effect, False, 10 * rule.probability)
-
-
-def _is_tally(values: Floats) -> bool:
-    """Whether it counts things up, or down, in whole steps."""
-    steps = np.abs(np.diff(values[:100_000]))
-    steps = steps[steps > 0]
-    return accumulates(values) and np.count_nonzero(steps % 1 == 0) >= 0.99 * len(steps)

@@ -18,11 +18,18 @@ from qmodel.arrays import (
     runs,
     table,
 )
-from qmodel.learning.course import Course, hull
+from qmodel.learning.signals import Signal
 from qmodel.model.model import Duration, Quality, State, Transition
-from qmodel.model.readings import misfits
+from qmodel.model.readings import decode, misfits
 from qmodel.perception.space import Interval
+from qmodel.perception.triples import Sense
+from qmodel.regions.naming import hull
 from qmodel.trace.trace import Trace
+
+_USUAL = 0.15
+"""The share of a state's rows that makes a zone one of the state's."""
+_MOSTLY = 0.55
+"""The share of a state's rows that must have one trend. With less it is "don't know"."""
 
 
 def tally(
@@ -90,30 +97,25 @@ def weighed(transitions: list[Transition]) -> list[Transition]:
     return sorted(transitions, key=lambda t: (int(t.source), t.action or "", -t.count))
 
 
-def qualities(trace: Trace, course: Course, state: Ints, own: Bools) -> list[Quality | None]:
+def qualities(trace: Trace, signal: Signal, state: Ints, own: Bools) -> list[Quality | None]:
     """What the variable is like in each state, judged by the rows that are the state's own."""
     found: list[Quality | None] = []
-    for counts in table(state, course.phase, own + 1e-6):
+    for counts in table(state, signal.phase, own + 1e-6):
         shares = counts / counts.sum()
-        zones = np.bincount(course.zone[: len(shares)], shares)
-        trends = np.bincount(course.trend[: len(shares)] + 1, shares)
-        usual = np.flatnonzero(zones >= min(0.15, zones.max()))
-        low, high = course.zones[usual[0]], course.zones[usual[-1]]
-        if trends.max() < 0.55 or (len(usual) > 1 and not course.sense.window):
+        zones = np.bincount(signal.zone[: len(shares)], shares)
+        trends = np.bincount(signal.trend[: len(shares)] + 1, shares)
+        usual = np.flatnonzero(zones >= min(_USUAL, zones.max()))
+        low, high = signal.zones[usual[0]], signal.zones[usual[-1]]
+        if trends.max() < _MOSTLY or (len(usual) > 1 and not signal.sense.window):
             found.append(None)
         else:
             region = (
                 hull(low, high) if isinstance(low, Interval) and isinstance(high, Interval) else low
             )
             found.append(Quality(region, int(trends.argmax()) - 1))
-    misfit = misfits(course.sense, found)[state, course.reading]
-    starts, lengths = runs(changes(misfit) | changes(state) | trace.first)
-    slack = np.zeros(len(found), int)
-    np.maximum.at(slack, state[starts[misfit[starts]]], lengths[misfit[starts]])
-    found = [q and replace(q, slack=int(rows)) for q, rows in zip(found, slack, strict=True)]
-    if not course.measured:
+    if not signal.measured:
         return found
-    values = trace.variables[course.name]
+    values = trace.variables[signal.name]
     starts, lengths = runs(changes(state) | trace.first)
     shown = np.where(own, values, np.nan)
     lows, highs = np.fmin.reduceat(shown, starts), np.fmax.reduceat(shown, starts)
@@ -128,6 +130,40 @@ def qualities(trace: Trace, course: Course, state: Ints, own: Bools) -> list[Qua
             rate = float(moved[number] / took[number]) if quality.trend and took[number] else 0.0
             found[number] = replace(quality, low=low_end, high=high_end, rate=rate)
     return found
+
+
+def narrow(
+    states: Sequence[State],
+    name: str,
+    sense: Sense,
+    edges: Sequence[float],
+    trace: Trace,
+    state: Ints,
+    reading: Ints,
+) -> None:
+    """Bound a variable in each state by the guards' thresholds, and note how long it strays."""
+    found = [one.values[name] for one in states]
+    regions = [region for region in sense.space if isinstance(region, Interval)]
+    if edges:
+        counts = table(state, decode(sense, reading)[0] + 1)[:, 1:]
+        below = np.cumsum(counts, 1) / np.maximum(counts.sum(1, keepdims=True), 1)
+        for number, shares in enumerate(below):
+            if (quality := found[number]) and isinstance(span := quality.region, Interval):
+                inside = [n for n, region in enumerate(regions) if span.includes(region)]
+                share = np.append(0, np.pad(shares, (0, len(regions)), "edge"))
+                cuts = [n for n in inside[1:] if regions[n].low in edges]
+                low = max([inside[0], *(n for n in cuts if share[n] < _USUAL)])
+                high = min(
+                    [inside[-1], *(n - 1 for n in cuts if n > low and 1 - share[n] < _USUAL)]
+                )
+                if (low, high) != (inside[0], inside[-1]):
+                    found[number] = replace(quality, region=hull(regions[low], regions[high]))
+    misfit = misfits(sense, found)[state, reading]
+    starts, lengths = runs(changes(misfit) | changes(state) | trace.first)
+    slack = np.zeros(len(found), int)
+    np.maximum.at(slack, state[starts[misfit[starts]]], lengths[misfit[starts]])
+    for one, quality, rows in zip(states, found, slack.tolist(), strict=True):
+        one.values[name] = quality and replace(quality, slack=rows)
 
 
 def _count(*codes: Ints) -> list[list[int]]:

@@ -1,6 +1,7 @@
 """What is learned: a few small state machines, and the regions and rules that they stand on."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from qmodel.model.fine import Fine
 from qmodel.model.flow import Flow, Reset
@@ -10,8 +11,11 @@ from qmodel.rules.rule import RuleSet
 from qmodel.trace.derived import mentioned
 from qmodel.trace.options import Reading
 from qmodel.trace.trace import JOIN, TimeUnit
+from qmodel.trace.vocabulary import Action, Variable, action, variable
 
-FORMAT = 1
+FORMAT = 2
+BY_FLOW = "how it moves"
+"""The name of a hidden variable that shows only in the flows."""
 
 
 class Duration(Struct, frozen=True):
@@ -89,6 +93,8 @@ class Transition(Struct, kw_only=True):
     """The time that passed in the source state, for a transition with no action."""
     when: tuple[Condition, ...] = ()
     """Its guard: tests on any variables, the system's own included, or on the time in the mode."""
+    delay: float = 0.0
+    """From the guard's coming true to the change."""
     resets: tuple[Reset, ...] = ()
     anomaly: bool = False
     """Seen only once."""
@@ -149,6 +155,11 @@ class Model(RuleSet, kw_only=True):
     systems: list[System]
     senses: dict[str, Sense]
     """How each variable of a system is perceived."""
+    variables: dict[str, Variable] = {}
+    actions: dict[str, Action] = {}
+    """What the names of the systems' variables and actions stand for."""
+    left_out: dict[str, str] = {}
+    """Why each other variable of the log is in no system."""
     start: dict[str, str] = {}
     """For each system, the state in which the trace began."""
     controls: list[str] = []
@@ -161,6 +172,19 @@ class Model(RuleSet, kw_only=True):
     """For steering, in a world that takes an action at every step."""
     reading: Reading = field(default_factory=Reading)
     """How its log was read, and so how others are."""
+
+    def parse_names(self) -> None:
+        self.variables = {n: variable(n) for system in self.systems for n in system.variables}
+        done = sorted(set[str]().union(*(system.single_actions for system in self.systems)))
+        self.actions = {name: action(name) for name in done}
+
+    def needs(self, system: System) -> list[Transition]:
+        """A system's transitions as they were seen, each with only its tests on other systems."""
+        theirs = {name for other in self.systems if other is not system for name in other.variables}
+        return [
+            replace(each, when=tuple(test for test in each.when if test.variable in theirs))
+            for each in system.observed
+        ]
 
     def columns(self) -> tuple[list[str], list[str]]:
         """The variables that a log needs for its states to be followed, and all that hold text."""

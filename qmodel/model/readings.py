@@ -1,6 +1,7 @@
 """A trace as a model sees it: a reading of each variable in each row, and what was done."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,6 +49,12 @@ def read(trace: Trace, name: str, sense: Sense) -> Ints:
         region, trend, _ = perceiver.scan(values[block], trace.first[block], categories)
         readings[block] = encode(sense, region, trend)
     return readings
+
+
+def cleaned(trace: Trace, senses: Mapping[str, Sense]) -> Trace:
+    """The trace without its sentinels, and with each angle within its turn."""
+    found = {n: s.clean(trace.variables[n]) for n, s in senses.items() if n in trace.variables}
+    return replace(trace, variables=trace.variables | found)
 
 
 def misfits(sense: Sense, qualities: Sequence[Quality | None]) -> Bools:

@@ -7,6 +7,7 @@ import msgspec
 
 from qmodel.errors import QModelError
 from qmodel.files import write_atomically
+from qmodel.model.migration import migrate
 from qmodel.model.model import FORMAT, Model
 from qmodel.model.validation import validate
 from qmodel.perception.space import Region
@@ -39,6 +40,7 @@ def load_model(path: Path | str) -> Model:
             )
         model = msgspec.json.decode(text, type=Model, dec_hook=_region)
         validate(model)
+        migrate(model)
     except OSError as error:
         raise QModelError(f"Cannot read the model {path}: {error.strerror}.") from None
     except (msgspec.DecodeError, ValueError, RecursionError) as error:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import astuple
 
+from qmodel.model.flow import Flow
 from qmodel.model.model import Duration, Model, State, System
 from qmodel.model.readings import alphabet
 from qmodel.perception.space import Categories, Interval, Region, Space
@@ -12,6 +13,8 @@ from qmodel.perception.triples import Sense
 
 _MOST = 10**12
 """No count of rows is greater."""
+_HIGHEST = 8
+"""No derivative and no power is higher."""
 _LONGEST = 1e100
 """No time is longer, and sums and products of such numbers stay finite."""
 
@@ -36,6 +39,7 @@ def validate(model: Model) -> None:
     for system in model.systems:
         seen = any(state.rows for state in system.states)
         _require(seen and bool(system.variables), f"the system {system.name!r}")
+        _require(model.format == 1 or _has_modes(system), f"the modes of {system.name!r}")
     starts = {(system.name, state.id) for system in model.systems for state in system.states}
     _require(starts >= set(model.start.items()), "the start")
 
@@ -51,6 +55,29 @@ def _validate_system(system: System, model: Model) -> None:
         sound = t.count > 0 and _are_counts([t.count]) and _are_shares([t.probability])
         sound = sound and ids >= {t.source, t.target} and _is_duration(t.duration)
         _require(sound, f"the transition from {t.source!r} to {t.target!r}")
+
+
+def _has_modes(system: System) -> bool:
+    ids = [mode.id for mode in system.modes]
+    flows = [flow for mode in system.modes for flow in mode.flows.values()]
+    return (
+        _are_distinct(ids)
+        and all(state.mode in ids for state in system.states)
+        and all(mode.flows.keys() == system.modes[0].flows.keys() for mode in system.modes)
+        and all(mode.flows.keys() <= set(system.variables) for mode in system.modes)
+        and all(map(_is_flow, flows))
+    )
+
+
+def _is_flow(flow: Flow) -> bool:
+    factors = [factor for term in flow.terms for factor in term.factors]
+    return (
+        0 <= flow.order <= _HIGHEST
+        and 0 < flow.spread < math.inf
+        and all(0 <= amount < _LONGEST for amount in (flow.window, flow.noise))
+        and abs(flow.memory) <= 1
+        and all(0 <= f.derivative <= flow.order and abs(f.power) <= _HIGHEST for f in factors)
+    )
 
 
 def _is_state(state: State, system: System, model: Model) -> bool:
@@ -80,7 +107,8 @@ def _is_state(state: State, system: System, model: Model) -> bool:
 def _is_sense(sense: Sense) -> bool:
     sizes = _are_counts([sense.window, sense.smoothing - 1])
     spans = all(0 <= span < math.inf for span in (sense.tolerance, sense.margin))
-    return sizes and spans and bool(sense.space) and _is_space(sense.space)
+    turns = not sense.turn or 0 < sense.turn[1] - sense.turn[0] < math.inf
+    return sizes and turns and spans and bool(sense.space) and _is_space(sense.space)
 
 
 def _is_space(space: Space) -> bool:

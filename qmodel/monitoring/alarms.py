@@ -53,6 +53,7 @@ class Watch:
 
     def __init__(self, model: Model, system: System, trace: Trace, track: Track) -> None:
         self.system, self.trace, self.states = system, trace, system.states
+        self.moves = model.needs(system)
         self.state, self.sure = track.states[system.name], track.confidence[system.name]
         self.chance, self.readings = track.chances[system.name], track.readings
         self.action, self.names = track.actions[system.name]
@@ -207,7 +208,7 @@ class Watch:
 
     def _overstays(self) -> Iterator[Alarm]:
         """A state that time always ends, lasting far longer than it ever did."""
-        timed = [t for t in self.system.observed if t.duration]
+        timed = [t for t in self.moves if t.duration]
         limits = np.array([_limit(s, [t for t in timed if t.source == s.id]) for s in self.states])
         # Where time leads on to a state that looks the same, a visit may end unseen.
         looks = [state.look for state in self.states]

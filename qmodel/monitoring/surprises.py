@@ -11,8 +11,10 @@ from qmodel.arrays import changes, runs
 from qmodel.model.model import Model
 from qmodel.monitoring.alarms import Alarm, Watch
 from qmodel.monitoring.tracking import Track, track
+from qmodel.monitoring.visits import visits
 from qmodel.rules.counting import holds, waits
 from qmodel.trace.derived import derive, mentioned, sources
+from qmodel.trace.timing import parted
 from qmodel.trace.trace import ACTION, Trace
 
 _GAP = 10
@@ -46,8 +48,13 @@ class Check:
             columns["surprise"][[alarm.row for alarm in (surprise.alarm, *surprise.echoes)]] = 1
         return columns
 
+    def visits(self) -> dict[str, NDArray[Any]]:
+        """For each visit to a state, decided with hindsight: its system, mode, rows and time."""
+        return visits(self.model, self.trace, self.track)
+
 
 def check_log(model: Model, trace: Trace) -> Check:
+    trace = parted(trace)
     for name, definition in model.derived.items():  # A rule may use a column that this log lacks.
         if mentioned(definition) <= trace.variables.keys():
             trace = derive(trace, {name: definition})

@@ -55,16 +55,7 @@ def track(model: Model, trace: Trace) -> Track:
         action, names = found.actions[system.name] = by_row(actions, chain.actions, len(trace))
         readings = [read(trace, name, model.senses[name]) for name in system.variables]
         found.readings.update(zip(system.variables, readings, strict=True))
-        earlier = [previous(reading, trace.first) for reading in readings]
-        symbol = joint(trace.first, action, *readings, *earlier)
-        meanings = [
-            (
-                names[action[row]],
-                tuple(int(before[row]) - 1 for before in earlier),
-                tuple(int(reading[row]) for reading in readings),
-            )
-            for row in examples(symbol)
-        ]
+        symbol, meanings = symbols(trace, action, names, readings)
         state, (sure, chance) = np.empty(len(trace), np.int32), np.empty((2, len(trace)))
         belief = chain.start
         starts, lengths = runs(changes(symbol) | trace.first)
@@ -83,6 +74,23 @@ def track(model: Model, trace: Trace) -> Track:
         found.states[system.name], found.confidence[system.name] = state, sure
         found.chances[system.name], found.beliefs[system.name] = chance, belief
     return found
+
+
+def symbols(
+    trace: Trace, action: Ints, names: Sequence[str | None], readings: Sequence[Ints]
+) -> tuple[Ints, list[tuple[str | None, tuple[int, ...], tuple[int, ...]]]]:
+    """A number for each row, and what each stands for: an action, and the readings around it."""
+    earlier = [previous(reading, trace.first) for reading in readings]
+    symbol = joint(trace.first, action, *readings, *earlier)
+    meanings = [
+        (
+            names[action[row]],
+            tuple(int(before[row]) - 1 for before in earlier),
+            tuple(int(reading[row]) for reading in readings),
+        )
+        for row in examples(symbol)
+    ]
+    return symbol, meanings
 
 
 class Tracker:
@@ -152,7 +160,7 @@ class Chain:
         ]
         room = max(2, 10_000_000 // len(states) ** 2)
         self.moves = lru_cache(room)(self._moves)
-        self._emission = lru_cache(20_000)(self._emit)
+        self.emission = lru_cache(20_000)(self._emit)
         self._powers = lru_cache(500)(self._raise)
 
     def step(
@@ -166,7 +174,7 @@ class Chain:
             belief = _shares(belief[likely]) @ self.moves(action)[likely]
         else:
             belief = belief @ self.moves(action)
-        belief = belief * self._emission(before, now)
+        belief = belief * self.emission(before, now)
         chance = float(belief.sum())
         return belief / chance, chance
 
@@ -187,7 +195,7 @@ class Chain:
     def _raise(
         self, action: str | None, before: Sequence[int], now: Sequence[int]
     ) -> tuple[Floats, Floats]:
-        matrix = self.moves(action) * self._emission(before, now)
+        matrix = self.moves(action) * self.emission(before, now)
         powers, scales, power = [], [], np.eye(len(matrix))
         for _ in range(_STRIDE):
             power = power @ matrix

@@ -32,6 +32,19 @@ class Sense:
     """How far the variable must move within the window to have a trend."""
     margin: float = 0.0
     """How far past its region's edge the variable must go to have left it."""
+    sentinels: tuple[float, ...] = ()
+    """The values that stand for no reading."""
+    turn: tuple[float, float] | None = None
+    """For an angle: the ends of the whole turn that its values are brought into."""
+
+    def clean(self, values: Floats) -> Floats:
+        """The values as the regions mean them."""
+        if self.sentinels:
+            values = np.where(np.isin(values, self.sentinels), np.nan, values)
+        if self.turn:
+            low, high = self.turn
+            values = values - (high - low) * np.floor((values - low) / (high - low))
+        return values
 
     @property
     def lag(self) -> int:
@@ -46,6 +59,8 @@ class Sense:
             int(data["smoothing"]),
             float(data["tolerance"]),
             float(data["margin"]),
+            tuple(map(float, data["sentinels"])),
+            data["turn"] and (float(data["turn"][0]), float(data["turn"][1])),
         )
 
 
@@ -74,7 +89,7 @@ class Perceiver:
     ) -> tuple[Ints, Ints, Ints]:
         """The regions, trends and changes of the next rows. A missing value repeats the last."""
         sense, known = self.sense, len(self._tail)
-        values = np.concatenate([self._tail, values])
+        values = np.concatenate([self._tail, sense.clean(values)])
         first = np.concatenate([np.zeros(known, bool), first])
         first[0] = True
         missing = ~np.isfinite(values)

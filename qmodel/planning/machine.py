@@ -12,8 +12,8 @@ from qmodel.perception.space import Condition, Value
 from qmodel.planning.goal import Comparison
 from qmodel.planning.motion import samples
 from qmodel.planning.scale import Scale
-from qmodel.trace.objects import is_anothers
 from qmodel.trace.trace import JOIN
+from qmodel.trace.vocabulary import is_anothers
 
 T = TypeVar("T")
 
@@ -54,15 +54,16 @@ class Machine:
             for name in system.variables
             if (tests := [test for test in goal if test.variable == name])
         ]
-        done = {move.action for move in system.observed if move.action}
+        moves = model.needs(system)
+        done = {move.action for move in moves if move.action}
         self.actions = sorted(a for a in done if not any(map(is_anothers, a.split(JOIN))))
         """Those in which no other agent had a part."""
         self.chain = Chain(model, system)
         self.places = {state.id: place for place, state in enumerate(self.states)}
         self.exits: dict[tuple[int, str | None], list[Transition]] = defaultdict(list)
-        for move in system.observed:
+        for move in moves:
             self.exits[self.places[move.source], move.action].append(move)
-        self.needs = list(dict.fromkeys(test for move in system.observed for test in move.when))
+        self.needs = list(dict.fromkeys(test for move in moves for test in move.when))
         self._shares = {test: _share(model, test) for test in self.needs}
 
     def spots(self, state: int, values: Mapping[str, Value]) -> Outcomes:

@@ -42,7 +42,7 @@ class Motion:
     def __init__(self, model: Model, system: System, variable: str) -> None:
         self.variable, self.sense, self._step = variable, model.senses[variable], model.step
         states = {state.id: state for state in system.states}
-        self.moves = [(states[t.source], t, states[t.target]) for t in system.observed]
+        self.moves = [(states[t.source], t, states[t.target]) for t in model.needs(system)]
         self.qualities = [q for state in system.states if (q := state.values.get(variable))]
         measured = [end for q in self.qualities for end in (q.low, q.high) if end is not None]
         self.unit = float(bool(measured) and all(end % 1 == 0 for end in measured))

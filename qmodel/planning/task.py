@@ -190,5 +190,7 @@ class Task:
             and (names & set(system.variables) or any(s.id == self.state for s in system.states))
         ]:
             found += more
-            names |= {test.variable for s in more for move in s.observed for test in move.when}
+            names |= {
+                test.variable for s in more for move in self.model.needs(s) for test in move.when
+            }
         return found

@@ -1,232 +1,186 @@
-"""Landmarks: the points and bands where a variable comes to rest, again and again."""
+"""What kind of variable each column is, and its landmarks: where it stays, again and again."""
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats, changes, grouped, runs
+from qmodel.arrays import Bools, Floats, Ints, changes, grouped
 from qmodel.perception.space import Categories, Interval, Space
-from qmodel.regions.histogram import BINS, SHARE, Histogram
-from qmodel.regions.levels import noisy_levels
+from qmodel.perception.triples import Sense
+from qmodel.regions.artefacts import sentinels, turn, without_spikes
+from qmodel.regions.codes import codes, is_rounded
+from qmodel.regions.informative import accumulates
+from qmodel.regions.levels import WIDEST, crowds, level_edges
+from qmodel.regions.motion import RESOLUTION, SIGMAS, Motion
 from qmodel.regions.naming import band, cover, point
-from qmodel.regions.noise import FEW, HALF, SAMPLE, spaced, spread
+from qmodel.regions.noise import FEW, quantum, spaced, spread
+from qmodel.trace.timing import evened
 from qmodel.trace.trace import Trace
 
-MOST_CODES = 64
+_STAYS = 2000
+"""The rests that are enough to tell the landmarks."""
+_STEPS = 3.1
+"""Rests within three of a quantity's least steps are at one landmark."""
+_PASSING = 0.004
+"""With less than this share of the time, a level between two others is only the way between."""
+_BULK = 0.003, 0.997
+"""The quantiles of its values that a landmark holds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    sense: Sense
+    """Its space has the landmarks. Nothing is yet said of trends."""
+    motion: Motion | None = None
+    """Of a quantity, over the evenly timed rows. A switch, a code or a category has none."""
+
+
+_profiles: WeakKeyDictionary[Trace, dict[str, Profile]] = WeakKeyDictionary()
+"""Both the rule search and the learner ask for them."""
 
 
 def dwell_space(trace: Trace, name: str) -> Space:
     """The variable's landmarks and the intervals around them, or its categories."""
+    return profile(trace, name).sense.space
+
+
+def profile(trace: Trace, name: str) -> Profile:
+    known = _profiles.setdefault(trace, {})
+    if name not in known:
+        known[name] = _profile(evened(trace)[0], name)
+    return known[name]
+
+
+def _profile(trace: Trace, name: str) -> Profile:
     if name in trace.categories:
-        return tuple(Categories((value,), value) for value in trace.categories[name])
-    return cover(landmarks(trace.variables[name], trace.first))
-
-
-def landmarks(values: Floats, first: Bools) -> list[Interval]:
-    """Where a numeric variable dwells, from low to high."""
-    known = np.isfinite(values)
-    if not known.all():
-        values, first = values[known], changes(np.cumsum(first)[known])
+        return Profile(Sense(tuple(Categories((text,), text) for text in trace.categories[name])))
+    values = trace.variables[name].astype(float, copy=False)
     levels = codes(values)
-    if levels is not None:
-        return [point(float(level)) for level in levels]
-    return noisy_levels(values) or _Occupancy(values.astype(float, copy=False), first).landmarks()
+    if levels is not None and not is_rounded(levels, np.searchsorted(levels, values), trace.acted):
+        return Profile(Sense(cover(map(point, levels.tolist()))))
+    sense = Sense((), sentinels=sentinels(values))
+    sense = replace(sense, turn=turn(sense.clean(values)))
+    values = without_spikes(sense.clean(values))
+    if not np.ptp(values):
+        return Profile(replace(sense, space=cover([point(float(values[0]))])))
+    motion = Motion.of(values, trace.first)
+    marks = _rests(values, motion) if motion.travels else _levels(values, motion, trace.acted)
+    return Profile(replace(sense, space=cover(_apart(marks))), motion)
 
 
-def codes(values: Floats) -> Floats | None:
-    """The values of a variable that has only a few, or some dozens that are no quantity."""
-    if len(np.unique(spread(values))) > MOST_CODES:
-        return None
-    visited = values[changes(values) & np.isfinite(values)]
-    levels: Floats = np.unique(visited)
-    if len(levels) <= FEW:
-        return levels
-    if len(levels) > MOST_CODES or len(visited) < 3 * len(levels):
-        return None
-    leap = np.median(np.abs(np.diff(np.searchsorted(levels, visited[:SAMPLE]))))
-    gaps = np.diff(levels)
-    regular = len(levels) <= 2 * FEW or np.median(gaps) < 1.01 * gaps.min()
-    leaps = regular and leap >= max(2, len(levels) / 6)
-    return levels if leaps or _numbers_steps(values, levels) else None
+def _levels(values: Floats, motion: Motion, acted: Bools) -> list[Interval]:
+    """A band for each of the levels that a quantity jumps among."""
+    rows = spaced(len(values))
+    edges = level_edges(values[rows], RESOLUTION * motion.range)
+    place = np.searchsorted(edges, values)
+    centres = np.array([np.median(some) for some in grouped(place[rows], values[rows])])
+    scatter = np.abs(values[rows] - centres[place[rows]]).mean()
+    if (
+        not len(edges)
+        or 2 * SIGMAS * scatter > np.diff(centres).min()
+        or (is_rounded(centres, place, acted))
+    ):  # Single rows do not tell the levels apart, and the means of segments may.
+        means = motion.segments.each_row(motion.segments.mean)
+        edges = level_edges(means[rows], max(RESOLUTION * motion.range, motion.noise / 3))
+        place = np.searchsorted(edges, means)
+    if not len(edges):
+        return []
+    bounds = pairwise([-math.inf, *edges.tolist(), math.inf])
+    held = grouped(place[rows], values[rows])
+    bands = [_band(some, motion, *ends) for some, ends in zip(held, bounds, strict=True)]
+    lasts = [len(some) > _PASSING * len(rows) for some in held]
+    between = zip(bands[1:-1], lasts[1:-1], strict=True)
+    return [
+        bands[0],
+        *(one for one, kept in between if kept and _is_narrow(one, motion)),
+        bands[-1],
+    ]
 
 
-def _numbers_steps(values: Floats, levels: Floats) -> bool:
-    """Whether each value is kept for a time of its own. A quantity passes neighbours alike."""
-    starts, lengths = runs(changes(values[: 10 * SAMPLE]))
-    known = np.isfinite(values[starts])
-    stays = grouped(np.searchsorted(levels, values[starts][known]), lengths[known])
-    usual = np.log([np.median(some) + 4 for some in stays if len(some) > 2])
-    return len(usual) > FEW and bool(np.quantile(np.abs(np.diff(usual)), 0.7) > 0.3)
+def _rests(values: Floats, motion: Motion) -> list[Interval]:
+    """A band or a point for each place where a travelling quantity comes to rest."""
+    segments, resolution = motion.segments, max(motion.resolution, motion.noise / 2)
+    at = np.flatnonzero(motion.rests & (segments.length > max(2, 2 * motion.hold)))
+    if len(at) > FEW and accumulates(values):
+        return []  # A meter never comes back to where it stood.
+    # A stay may settle or wobble in several segments, and its longest one stands for it.
+    leaps = np.abs(motion.jump) > SIGMAS * max(motion.noise, motion.resolution)
+    stay = np.cumsum(~motion.rests | leaps | motion.begins)[at]
+    longest = np.lexsort((-segments.length[at], stay))
+    at = at[longest[changes(stay)]]
+    times = segments.length[at] / len(values) * max(len(at) / _STAYS, 1)
+    at, times = (each[spaced(len(at), _STAYS)] for each in (at, times))
+    places = (segments.mean[at] - values.min()) / motion.range
+    found = crowds(places, times, resolution / motion.range)
+    # A count splashes about its limit by a few steps, and stops now here and now there.
+    reach = min(_STEPS * max(quantum(values), resolution) / motion.range, WIDEST / 3)
+    reach = max(reach, motion.noise / motion.range)
+    spans = sorted((places[crowd].min() - reach, places[crowd].max() + reach) for crowd in found)
+    marks = []
+    for low, high in _joined(spans, reach):
+        near = at[(low <= places) & (places <= high)]
+        # The ends of a rest may still belong to the moves on either side.
+        trim = np.maximum(segments.length[near] // 8, motion.hold)
+        held = values[_ranges(segments.start[near] + trim, segments.length[near] - 2 * trim)]
+        marks += _points(held, _STEPS * quantum(values)) or [_band(spread(held), motion)]
+    return [mark for mark in marks if _is_narrow(mark, motion)]
 
 
-@dataclass(frozen=True)
-class _Peak:
-    """A stretch of the histogram that stands out."""
-
-    region: Interval
-    width: float
-    """As a share of the range."""
-    share: float
-    stays: int
-    """The separate visits on which the variable stayed, and did not just pass."""
-    limit: bool
+def _is_narrow(mark: Interval, motion: Motion) -> bool:
+    """Whether a band holds no more than a level, its room and its noise."""
+    return mark.high - mark.low <= 4 / 3 * WIDEST * motion.range + 3 * SIGMAS * motion.flicker
 
 
-class _Occupancy(Histogram):
-    """Tells the peaks where the variable stays from those where it passes."""
-
-    def __init__(self, values: Floats, first: Bools) -> None:
-        super().__init__(values, first)
-        self.moved = changes(values)
-        # A sample-and-hold signal stands still for this long without resting.
-        self.hold = float(np.median(runs(self.moved)[1]))
-
-    def landmarks(self) -> list[Interval]:
-        peaks = [peak for stretch in self.stretches() for peak in self._peaks(*stretch)]
-        # One stay within the band of many is one more of those, however long it lasted.
-        usual = [peak.region for peak in peaks if peak.stays > 2]
-        peaks = [p for p in peaks if p.stays > 1 or not any(r.includes(p.region) for r in usual)]
-        stops = [0 if peak.limit else min(peak.stays, 3) for peak in peaks]
-        found = [
-            peak.region
-            for peak, own in zip(peaks, stops, strict=True)
-            if _is_landmark(peak, sum(stops) - own)
-        ]
-        if len(found) == 1 and self.range < 9 * self.sigma:
-            return []  # Noise about one level.
-        return _apart(found)
-
-    def _peaks(self, start: int, stop: int) -> list[_Peak]:
-        """A stretch's one peak, or one for each exact value that it all but consists of."""
-        inside = (self.places >= start) & (self.places <= stop)
-        levels, counts = np.unique(spread(self.values[inside]), return_counts=True)
-        common = counts > 0.151 * counts.sum()
-        # Values a step or two apart are one reading that flickers.
-        apart = np.all(np.diff(levels[common]) > 4.1 * self.quantum)
-        parts = [inside]
-        if common.sum() > 1 and apart and counts[common].sum() > 0.81 * counts.sum():
-            exact = [self.values == level for level in levels[common]]
-            parts = exact if all(self.moved[rows].mean() < 0.1 for rows in exact) else parts
-        return [peak for part in parts if (peak := self._peak(part, start, stop))]
-
-    def _peak(self, inside: Bools, start: int, stop: int) -> _Peak | None:
-        held = spread(self.values[inside])
-        levels, counts = np.unique(held, return_counts=True)
-        mode = float(levels[counts.argmax()])
-        exact = self.values == mode
-        passing = float(self.background[start : stop + 1].sum())
-        # Other values widen a point if the variable stands on them too, not if it swings by.
-        lingering = self._stays(inside & ~exact, start, stop, passing)[1]
-        lingering = min(lingering, 2 * np.count_nonzero(inside & ~exact & ~self.moved))
-        alone = lingering < (0.1 if self.counted else 0.3) * np.count_nonzero(inside)
-        if not self.sigma and counts.max() > len(held) / 3 and alone:
-            region, inside, passing = point(mode), exact, passing / (stop - start + 1)
-            width = self.quantum if self.counted else 0.0
+def _joined(spans: list[tuple[float, float]], overlap: float) -> list[tuple[float, float]]:
+    """Sorted spans, with those that overlap by so much run together."""
+    joined = spans[:1]
+    for low, high in spans[1:]:
+        if low + overlap <= joined[-1][1] and high - joined[-1][0] <= WIDEST + 2 * overlap:
+            joined[-1] = joined[-1][0], max(high, joined[-1][1])
         else:
-            region = self._band(held, mode if counts.max() > len(held) / 3 else None)
-            width = (stop - start + 1) * self.bin
-            if width > self.widest:
-                return None
-        if self._wanders(inside):
-            return None
-        stays, rows = self._stays(inside, start, stop, passing)
-        margin = self.bin + 2 * self.sigma
-        limit = region.low <= self.low + margin or region.high >= self.high - margin
-        if not stays and inside.mean() > 0.2:  # A home between settings that last as long.
-            lengths = runs(changes(inside))[1][int(not inside[0]) :: 2]
-            stays, rows = int(np.sum(lengths >= 3)), int(lengths[lengths >= 3].sum())
-        if rows < 0.4 * np.count_nonzero(inside) and region.low < region.high:
-            return None
-        return _Peak(region, width / self.range, rows / len(inside), stays, bool(limit))
-
-    def _wanders(self, inside: Bools) -> bool:
-        """Whether the variable strays from here as a random walk does, and as from anywhere."""
-        rows = spaced(len(inside) - 16)
-        here = inside[rows] & inside[rows + 1]
-        if not (self.sigma and here.any()):
-            return False
-        step, stray = (np.abs(self.values[rows + lag] - self.values[rows]) for lag in (1, 16))
-        levels = self.values[rows[here]]
-        remembers = np.median(step[here]) < 0.81 * np.median(np.abs(levels - np.median(levels)))
-        usual = max(2.1 * step[here].mean(), 0.61 * np.quantile(stray, 0.6))
-        return bool(remembers and np.quantile(stray[here], 0.6) > usual)
-
-    def _stays(self, inside: Bools, start: int, stop: int, passing: float) -> tuple[int, int]:
-        """How many visits stayed, and for how many rows. A visit ends by going well away."""
-        margin = max(1, self.size // 25)
-        near = (self.places >= start - margin) & (self.places <= stop + margin)
-        begins, lengths = runs(changes(near) | self.first)
-        visits = np.count_nonzero(near[begins])
-        begins_inside, lengths = runs(changes(inside) | self.first)
-        long = inside[begins_inside] & (lengths >= max(4, 5.1 * self.hold))
-        # A slow crossing moves half the peak's width between its first quarter and its last.
-        early, late = (self.smooth[begins_inside + lengths * n // 4] / self.bin for n in (1, 3))
-        still = max(0.351 * (stop - start + 1), 4 * self.blur, 1.01 * self.counted)
-        long &= np.abs(late - early) <= still
-        visit = np.searchsorted(begins, begins_inside[long], "right")
-        rows = np.bincount(visit, lengths[long])
-        stayed = rows[rows > 3 * passing / max(visits, 1)]
-        # Slowing down on the way is no stay beside those that last five times as long.
-        # One freak among many, such as being stuck, does not set the measure.
-        others = np.sort(stayed)[: -1 if len(stayed) > 5 else None]
-        usual = (others**2).sum() / max(others.sum(), 1)
-        return int(np.sum(stayed > usual / 5)), int(stayed.sum())
-
-    def _band(self, held: Floats, mode: float | None) -> Interval:
-        """The band around a peak's values, with room for their noise."""
-        low, centre, high = np.quantile(held, [0.002, 0.5, 0.998], method="nearest")
-        if self.sigma:
-            low, high = np.quantile(held, [0.05, 0.95]) + np.array([-1.5, 1.5]) * self.sigma
-        elif not self.counted:  # A level that is approached is never quite reached.
-            low, high = low - 0.03 * (high - low), high + 0.03 * (high - low)
-        # Beyond a limit there is only more noise.
-        room = 2 * self.sigma + self.bin * (1 + min(self.size // 30, 4) * self.counted)
-        if low - room <= self.low:
-            low = min(low, self.low) - room
-        if high + room >= self.high:
-            high = max(high, self.high) + room
-        low, high = self._between_values(low, -1), self._between_values(high, 1)
-        return band(low, high, float(centre) if mode is None else mode)
-
-    def _between_values(self, edge: float, side: int) -> float:
-        """The edge moved outwards, to where no rounding can carry a value across it."""
-        levels = np.unique(side * spread(self.values))
-        slack = 1e-3 * self.quantum
-        place = int(np.searchsorted(levels, side * edge + slack))
-        inner = levels[place - 1] if place else side * edge
-        if side * edge - inner > self.quantum:
-            return float(edge + side * HALF * self.quantum)
-        return float(side * (inner + self.quantum / 2))
+            joined.append((max(low, math.nextafter(joined[-1][1] - overlap, 2)), high))
+    return joined
 
 
-def _is_landmark(peak: _Peak, other_stops: int) -> bool:
-    """Whether the variable stayed here more often than stopping anywhere would explain."""
-    if peak.share >= (0.1 if peak.limit and (peak.stays > 1 or other_stops < 3) else 0.3):
-        return True
-    if not peak.limit and peak.share < 1.3 * peak.width:
-        return False
-    # Some stop has to be the farthest, so at a limit the first one is no evidence.
-    stays = peak.stays - peak.limit
-    expected = (other_stops + (0 if peak.limit else 3)) * peak.width
-    chance = math.exp(min(stays * math.log(expected + 1e-12) - math.lgamma(max(stays, 0) + 1), 0))
-    if peak.limit:
-        return stays >= 1 and peak.share >= SHARE / 4 and chance < 0.03
-    places = 1 / max(peak.width, 1 / BINS)
-    often = peak.share >= 0.08
-    least = SHARE if peak.region.low == peak.region.high else 2 * SHARE
-    return stays >= 3 and peak.share >= least and chance * places < (0.05 if often else 5e-4)
+def _ranges(starts: Ints, lengths: Ints) -> Ints:
+    """All the rows of these stretches."""
+    return np.asarray(
+        np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+    )
 
 
-def _apart(regions: list[Interval]) -> list[Interval]:
-    """Bands that overlap, cut back to meet halfway."""
-    for place in range(1, len(regions)):
-        below, above = regions[place - 1], regions[place]
+def _points(held: Floats, apart: float) -> list[Interval]:
+    """The few exact values that rests consist of, if they do, and those are well apart."""
+    levels, counts = np.unique(held, return_counts=True)
+    common = counts > 0.15 * len(held)
+    exact = counts[common].sum() > 0.9 * len(held) and np.all(np.diff(levels[common]) > apart)
+    return [point(level) for level in levels[common].tolist()] if exact else []
+
+
+def _band(
+    held: Floats, motion: Motion, floor: float = -math.inf, top: float = math.inf
+) -> Interval:
+    """The band around these values, with room for more like them, between a floor and a top."""
+    low, high = np.quantile(held, _BULK, method="nearest").tolist()
+    centre = float(np.quantile(held, 0.5, method="nearest"))
+    if low == high:
+        return point(low)
+    room = max((high - low) / 6, min(2 * motion.resolution, high - low))
+    return band(max(low - room, floor), min(high + room, top), centre)
+
+
+def _apart(marks: list[Interval]) -> list[Interval]:
+    """Bands that overlap, cut back to meet halfway. A point keeps its value."""
+    marks = sorted(set(marks), key=lambda mark: (mark.low, mark.high))
+    for place in range(1, len(marks)):
+        below, above = marks[place - 1], marks[place]
         if below.high >= above.low:
             middle = min(max((below.high + above.low) / 2, below.low), above.high)
-            if below.low == below.high or above.low == above.high:
-                middle = below.low if below.low == below.high else above.low
+            middle = above.low if above.low == above.high else middle
             owned = below.low == middle
-            regions[place - 1] = replace(below, high=middle, high_closed=owned)
-            regions[place] = replace(above, low=middle, low_closed=not owned)
-    return regions
+            marks[place - 1] = replace(below, high=middle, high_closed=owned)
+            marks[place] = replace(above, low=middle, low_closed=not owned)
+    return marks

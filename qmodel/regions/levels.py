@@ -1,41 +1,87 @@
-"""Noisy codes: the levels of a variable that leaps among a few, too quickly to be seen to rest."""
+"""Where values gather: the levels that are jumped among, and the crowds among stops."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from qmodel.arrays import Floats, changes, runs
-from qmodel.perception.space import Interval
-from qmodel.regions.naming import band, point
-from qmodel.regions.noise import SAMPLE
+from qmodel.arrays import Bools, Floats
 
-_BINS = 300
-_MOST_LEVELS = 16
+_BINS = 256
+"""Twice as fine as the resolution, at which no two levels can be told apart."""
+LEVEL_PRICE = 0.04
+"""The nats for each value that a further level must save. It is the reader's price, so that a
+longer log has no more levels, and a rare level stays only if it stands far apart."""
+WIDEST = 0.15
+"""The share of its range that a landmark of a travelling quantity may span."""
+_CROWD_NATS = 3.0
+"""The evidence for a crowd, beyond the cost of its place: odds of 20 to 1."""
+_CONTRAST = 4.0
+"""How many times as dense as stopping anywhere a crowd is. At a limit half of that does."""
+_LEAST_SPAN = 0.5
+"""Stopping anywhere is within the span of the stops, but at least this share of the range."""
+_HOME = 0.3
+"""The share of all time that makes a landmark of even one stay. At a limit a third of it does,
+and within the range even a crowd needs a thirtieth."""
 
 
-def noisy_levels(values: Floats) -> list[Interval]:
-    """A band for each level, if nearly all values lie in a few clusters that are far apart."""
-    values = values[:SAMPLE][np.isfinite(values[:SAMPLE])]
-    if len(values) < 50:
-        return []
-    low, high = np.quantile(values, [0.001, 0.999])
-    counts, edges = np.histogram(values, _BINS, (low, high))
-    full = np.flatnonzero(counts > len(values) / 4000)
-    gaps = np.flatnonzero(np.diff(full) > _BINS // 40)
-    if not 0 < len(gaps) < _MOST_LEVELS:
-        return []
-    level = np.searchsorted((edges[full[gaps] + 1] + edges[full[gaps + 1]]) / 2, values)
-    clusters = [values[level == number] for number in range(len(gaps) + 1)]
-    centres = np.array([np.median(cluster) for cluster in clusters])
-    widths = np.array([np.quantile(np.abs(c - np.median(c)), 0.95) for c in clusters])
-    room = np.minimum(np.diff(centres, prepend=-np.inf), np.diff(centres, append=np.inf)) / 2
-    starts, lengths = runs(changes(level))
-    away = lengths[level[starts] != np.bincount(level).argmax()]
-    if min(map(len, clusters)) < 8 or np.any(widths > 0.6 * room) or np.median(away) > 4:
-        return []
-    steps = np.diff(level[starts])
-    if np.mean((steps[1:] * steps[:-1] > 0)[lengths[1:-1] <= 4]) > 0.6:
-        return []  # The points of a ramp that is always sampled alike.
-    reach = np.minimum(3 * widths, 0.95 * room)
-    return [
-        band(centre - far, centre + far, centre) if far else point(centre)
-        for centre, far in zip(centres.tolist(), reach.tolist(), strict=True)
-    ]
+def level_edges(values: Floats, resolution: float) -> Floats:
+    """The boundaries between the levels, each in the middle of the gap that it lies in.
+
+    The values are coded as a mixture of Gaussians, none narrower than `resolution`. Halving an even
+    spread then saves nothing, so only a valley or a peak makes a boundary. In one dimension the
+    best clusters are intervals, which dynamic programming finds exactly (Fisher, 1958).
+    """
+    low, high = values.min(), values.max()
+    scaled = (values - low) / (high - low or 1)
+    place = np.minimum(scaled * _BINS, _BINS - 1).astype(int)
+    full = np.flatnonzero(np.bincount(place))
+    sums = [np.append(0, np.cumsum(np.bincount(place, scaled**n)[full])) for n in range(3)]
+    count, total, squares = (np.subtract.outer(part, part) for part in sums)
+    count = np.maximum(count, 1)
+    variance = np.abs(squares / count - (total / count) ** 2)
+    variance += (resolution / (high - low or 1)) ** 2
+    cost = count * (np.log(variance) / 2 - np.log(count)) / len(values) + LEVEL_PRICE
+    least, begins = np.zeros(len(full) + 1), np.zeros(len(full) + 1, int)
+    for end in range(1, len(full) + 1):
+        options = least[:end] + cost[end, :end]
+        begins[end] = options.argmin()
+        least[end] = options[begins[end]]
+    edges, end = [], len(full)
+    while end := begins[end]:
+        edges.append((values[place == full[end - 1]].max() + values[place == full[end]].min()) / 2)
+    return np.array(edges[::-1])
+
+
+def crowds(places: Floats, times: Floats, resolution: float) -> Iterator[Bools]:
+    """The stops in each interval that has more than stopping anywhere would explain, best first.
+
+    Places and the resolution are shares of the range. Each stop lasts for a share
+    of all time. This is Kulldorff's scan statistic (1997).
+    """
+    bins = np.clip(places * _BINS, 0, _BINS - 1).astype(int)
+    left = np.ones(len(bins), bool)
+    while left.any():
+        full = np.unique(bins[left])
+        low, high = np.nonzero(np.triu(np.subtract.outer(full, full) >= -WIDEST * _BINS))
+        count, time = (
+            (sums := np.append(0, np.cumsum(np.bincount(bins, of * left)[full])))[high + 1]
+            - sums[low]
+            for of in (1, times)
+        )
+        width = (full[high] - full[low]) / _BINS + 12**0.5 * resolution
+        margin = np.minimum(full[low], _BINS - 1 - full[high]) / _BINS
+        limit = margin <= 8 * resolution  # Noise reaches 4 σ beyond, and σ is twice the resolution.
+        expected = width * (left.sum() + 1) / max(np.ptp(full) / _BINS, _LEAST_SPAN)
+        nats = (count * np.log(count / expected) - count + expected) * (
+            count > _CONTRAST / (1 + limit) * expected
+        )
+        nats += np.log(width) * ~limit - _CROWD_NATS
+        nats *= limit | (time > _HOME / 30)
+        if nats.max() <= 0:
+            nats = (time > _HOME / (1 + 2 * limit)) * (low == high) * time / width
+            if not nats.any():
+                return
+        best = nats.argmax()
+        crowd = left & (full[low[best]] <= bins) & (bins <= full[high[best]])
+        yield crowd
+        left &= ~crowd

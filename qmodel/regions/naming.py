@@ -1,6 +1,7 @@
 """From landmarks and cuts to a named quantity space that covers the whole line."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
@@ -50,6 +51,21 @@ def cover(landmarks: Iterable[Interval], cuts: Iterable[float] = (), scale: floa
             region = replace(region, name=name, dwell=bool(home))
         regions.append(region)
     return tuple(regions)
+
+
+def hull(low: Interval, high: Interval) -> Interval:
+    """The interval from one region up to another, named by their ends."""
+    if low == high:
+        return low
+    start = re.sub("^(about|between|above) | and .*", "", low.name)
+    end = re.sub("^(about|below|.* and) ", "", high.name)
+    name = f"between {start} and {end}"
+    if low.low == -math.inf:
+        name = "any" if high.high == math.inf else f"{'up to' if high.dwell else 'below'} {end}"
+    elif high.high == math.inf:
+        name = f"{'from' if low.dwell else 'above'} {start}"
+    rests = low.dwell and high.dwell and low.high == high.low
+    return Interval(low.low, high.high, low.low_closed, high.high_closed, name, rests)
 
 
 def _between(low: str | None, high: str | None) -> str:

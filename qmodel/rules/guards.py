@@ -9,7 +9,7 @@ import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints
 from qmodel.perception.space import Condition, Interval
-from qmodel.regions.dwell import codes
+from qmodel.regions.codes import codes
 from qmodel.regions.naming import point
 from qmodel.regions.noise import spaced
 from qmodel.rules.candidates import Column, Test, Tests, plainly, ranked, rounded, shortest

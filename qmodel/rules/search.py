@@ -9,7 +9,8 @@ from itertools import islice
 from msgspec import structs
 
 from qmodel.perception.space import Condition, Interval, Space
-from qmodel.regions.dwell import codes, dwell_space
+from qmodel.regions.codes import codes
+from qmodel.regions.dwell import dwell_space
 from qmodel.regions.informative import accumulates, informative
 from qmodel.regions.naming import cover
 from qmodel.rules.actions import action_columns, is_set_by_hand

@@ -22,6 +22,7 @@ def join(traces: Sequence[Trace], labels: Sequence[str]) -> Trace:
     units: dict[str, str] = {}
     actions: dict[str, list[Ints]] = {}
     endings: dict[int, str] = {}
+    files: dict[int, str] = {}
     told, start = any(trace.endings is not None for trace in traces), 0
     for trace, label in zip(traces, labels, strict=True):
         if trace.time_unit != traces[0].time_unit:
@@ -41,6 +42,7 @@ def join(traces: Sequence[Trace], labels: Sequence[str]) -> Trace:
         notes += [note + f"; has no {some(lacking)}" * bool(lacking) for note in trace.notes]
         for action, rows in trace.actions.items():
             actions.setdefault(action, []).append(rows + start)
+        files |= {row + start: name for row, name in trace.files.items()}
         if told:
             endings |= {row + start: how for row, how in trace.possible_endings().items()}
         start += len(trace)
@@ -65,6 +67,7 @@ def join(traces: Sequence[Trace], labels: Sequence[str]) -> Trace:
         units=units,
         reading=_reading([trace.reading for trace in traces]),
         endings=endings if told else None,
+        files=files,
     )
 
 

@@ -48,7 +48,7 @@ def read_log(
                 with open_table(source, options, learned) as table:
                     trace = to_trace(table, with_roles(options, table), wanted)
                     headings += [column.heading for column in table.columns]
-                trace = replace(trace, notes=(f"{label}: {trace.notes[0]}",))
+                trace = replace(trace, notes=(f"{label}: {trace.notes[0]}",), files={0: label})
             require_units(trace.units, learned)
         except QModelError as error:
             raise QModelError(f"{label}: {error}") from error

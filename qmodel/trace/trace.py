@@ -46,6 +46,8 @@ class Trace:
     """The options and roles with which it was read."""
     endings: dict[int, str] | None = None
     """The rows where the world ended an episode, and how. None if the log does not say."""
+    files: dict[int, str] = field(default_factory=dict)
+    """The first row of each log that it was read from, and that log's name."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -54,6 +56,14 @@ class Trace:
     def episode(self) -> Ints:
         """Each row's episode, counted from 0."""
         return np.cumsum(self.first, dtype=np.int32) - 1
+
+    @cached_property
+    def acted(self) -> Bools:
+        """The rows just before which something was done."""
+        acted = np.zeros(len(self), bool)
+        for rows in self.actions.values():
+            acted[rows] = True
+        return acted
 
     @cached_property
     def step(self) -> float:

@@ -22,9 +22,10 @@ def printable(text: str) -> str:
 def model_text(model: Model) -> str:
     """Each system: what it is about, its states, and the transitions out of each."""
     lines = [words.summary_text(model)]
-    placed = {name for system in model.systems for name in system.variables} | model.derived.keys()
-    if left := [name for name in model.spaces if name not in placed]:
-        lines.append(f"In no system, for want of a link to one: {words.listed(left, 12)}.")
+    reasons = defaultdict(list)
+    for name, reason in model.left_out.items():
+        reasons[reason].append(name)
+    lines += (f"Left out ({why}): {words.listed(names, 12)}." for why, names in reasons.items())
     for system, whole in machines(model):
         lines += ["", *_system_lines(title(system, whole), system, model.time_unit)]
     return _joined(lines)

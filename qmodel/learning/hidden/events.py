@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qmodel.arrays import Bools, Ints, changes, grouped, joint, previous
-from qmodel.learning.seams import Stretches
+from qmodel.learning.transients import Stretches
 
 TIME, LATE, START = 0, 1, 2
 """The inputs that are no action. Action n, from 1, is input START + n."""

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from qmodel.arrays import Bools, Ints, changes, examples, in_order_of_appearance, joint, table
-from qmodel.learning.course import Course
 from qmodel.learning.grouping import Group
 from qmodel.learning.hidden.events import START, Events, find_events
 from qmodel.learning.hidden.latches import with_latches
 from qmodel.learning.hidden.latent import find_latent
 from qmodel.learning.hidden.splitting import SAMPLE, find_split
 from qmodel.learning.score import plain_length, refined_length, saving
-from qmodel.learning.seams import Aspect, absorb
+from qmodel.learning.signals import Signal
 from qmodel.learning.states import MOST_MODES, SKEW, Visible, aspects_of
+from qmodel.learning.transients import Aspect, absorb
 from qmodel.model.model import Hidden
 from qmodel.model.readings import setting
 from qmodel.trace.trace import JOIN
@@ -41,7 +41,7 @@ def with_hidden(visible: Visible, actions: Sequence[str | None], group: Group) -
     """The visible states, split by whatever hidden variables pay."""
     old = visible.stretches
     seen, own = np.repeat(visible.state, old.length), np.repeat(visible.own, old.length)
-    if hidden := _find_hidden(visible, actions, group):
+    if hidden := group.mode is None and _find_hidden(visible, actions, group):
         state, solid = joint(seen, *hidden.values()), own
         if any(variable.actions for variable in hidden):
             # The moment between turning it and seeing the effect is one more seam.
@@ -64,7 +64,7 @@ def _find_hidden(
     """Each hidden variable, and its value in every row. What other systems explain is none."""
     events = find_events(visible.stretches, visible.state)
     # A knob's setting is in plain sight, and turns nothing.
-    knobs = tuple(setting(course.name, "") for course in group.courses if course.measured)
+    knobs = tuple(setting(signal.name, "") for signal in group.signals if signal.measured)
     inputs = [None] * START + [None if a and a.startswith(knobs) else a for a in actions]
     sample = events[:_COMPARED]
     # What quantities explain only roughly leaves traces that look like memory, so beside them a
@@ -107,15 +107,15 @@ def _settles(events: Events, state: Ints, outcome: Ints) -> bool:
 
 
 def _turned(
-    events: Events, inputs: Sequence[str | None], outside: Sequence[Course], price: float
+    events: Events, inputs: Sequence[str | None], outside: Sequence[Signal], price: float
 ) -> tuple[dict[Hidden, Ints], float]:
     """The variables that actions turn, and the bits that they save."""
     sets = [set(name.split(JOIN)) if name else set() for name in inputs]
     drivers = {a: np.array([a in done for done in sets]) for a in sorted(set().union(*sets))}
     found: dict[Hidden, Ints] = {}
     known, saved, context = 0 * events.row, 0.0, events.context
-    for course in outside:
-        both = joint(known, course.zone[course.phase[events.row]])
+    for signal in outside:
+        both = joint(known, signal.zone[signal.phase[events.row]])
         without, given = (refined_length(context, one, events.state) for one in (known, both))
         known = both if given < 0.85 * without else known
     while len(found) < _MOST_VARIABLES:

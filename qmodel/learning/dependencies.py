@@ -15,15 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints, changes, grouped, joint, runs
-from qmodel.learning.course import Course
 from qmodel.learning.score import plain_length, refined_length
-from qmodel.model.readings import Actions, decode
-from qmodel.trace.objects import objects_of
+from qmodel.learning.signals import Signal
+from qmodel.model.readings import Actions
+from qmodel.trace.vocabulary import objects_of
 
 _EVENTS = 1500
 """The changes of a variable that are enough to tell its causes."""
 _KINDS = 12
-_LESSON = 30
+LESSON = 30
 _NEIGHBOURS = 40
 _FAMILIAR = 5.0
 """The bits in favour of a cause on the same object, or on one that it touches."""
@@ -48,16 +48,16 @@ class _Cues:
     cue: Ints
 
 
-class Focus:
-    def __init__(self, courses: Sequence[Course], actions: Actions, taught: int) -> None:
+class Dependencies:
+    def __init__(self, signals: Sequence[Signal], actions: Actions, taught: int) -> None:
         """`taught` counts the actions that a teacher did."""
         self._taught = taught
-        self.actions, self.variables = actions, len(courses)
-        self._done = [_action_cues(name, at, len(courses[0].phase)) for name, at in actions.items()]
-        self._seen = {course: _variable_cues(course) for course in courses}
-        self._neighbours = dict(zip(courses, _neighbours(courses), strict=True))
+        self.actions, self.variables = actions, len(signals)
+        self._done = [_action_cues(name, at, len(signals[0].phase)) for name, at in actions.items()]
+        self._seen = {signal: _variable_cues(signal) for signal in signals}
+        self._neighbours = dict(zip(signals, _neighbours(signals), strict=True))
 
-    def links(self, effect: Course, barred: Collection[Course] = ()) -> list[Link]:
+    def links(self, effect: Signal, barred: Collection[Signal] = ()) -> list[Link]:
         """The causes of a variable, but for the `barred` ones."""
         seen = (self._seen[other] for other in self._neighbours[effect] if other not in barred)
         bits: dict[tuple[str, bool], float] = defaultdict(float)
@@ -89,69 +89,68 @@ def _action_cues(name: str, at: Ints, rows: int) -> _Cues:
     return _gather(name, True, False, list(_after(at[:_EVENTS], end)))
 
 
-def _variable_cues(course: Course) -> _Cues:
-    views = [(course.phase, *course.runs)]
-    if course.measured and len(course.zones) > 2:  # Anywhere but where it mostly is.
-        away = course.phase != np.bincount(course.phase[:100_000]).argmax()
-        views.append((away * 1, *runs(changes(away) | course.first)))
-    if len(course.zones) < len(course.sense.space):  # A cut may be what sets something off.
-        region, _ = decode(course.sense, course.reading)
-        views.append((region + 1, *runs(changes(region) | course.first)))
+def _variable_cues(signal: Signal) -> _Cues:
+    views = [(signal.phase, *signal.runs)]
+    if signal.measured and len(signal.zones) > 2:  # Anywhere but where it mostly is.
+        away = signal.phase != np.bincount(signal.phase[:100_000]).argmax()
+        views.append((away * 1, *runs(changes(away) | signal.first)))
+    if len(signal.zones) < len(signal.sense.space):  # A cut may be what sets something off.
+        views.append((signal.region + 1, *runs(changes(signal.region) | signal.first)))
     cues: list[tuple[Ints, Ints]] = []
     for kind, starts, lengths in views:
         starts, stops = starts[: 2 * _EVENTS], (starts + lengths)[: 2 * _EVENTS]
         visits = grouped(kind[starts], np.arange(len(starts)))
         for visit in sorted(filter(len, visits), key=len, reverse=True)[:_KINDS]:
             cues.append((starts[visit], stops[visit]))
-            if len(onsets := starts[visit][~course.first[starts[visit]]]):
+            if len(onsets := starts[visit][~signal.first[starts[visit]]]):
                 cues += _after(onsets, stops[-1])
-    # A noisy cause is perceived late, perhaps after its effect.
-    lag = course.sense.lag // 2 * bool(course.sense.margin)
+    lag = signal.blur  # A noisy cause may seem to come after its effect.
     cues = [(np.maximum(starts - lag, 0), np.maximum(stops - lag, 0)) for starts, stops in cues]
-    return _gather(course.name, False, course.periodic, cues)
+    return _gather(signal.name, False, signal.periodic, cues)
 
 
 def _causes(
-    course: Course, sources: list[_Cues], effects: int, taught: int
+    signal: Signal, sources: list[_Cues], effects: int, taught: int
 ) -> Iterator[tuple[_Cues, float]]:
     """The sources that bring on the variable's changes, each with the bits that it saves."""
-    begins, lengths = (part[:_EVENTS] for part in course.runs)
+    begins, lengths = (part[:_EVENTS] for part in signal.runs)
     rows = int(begins[-1] + lengths[-1])
     sources = [cues for cues in sources if len(cues.cue)]
-    events = begins[~course.first[begins]]
+    events = begins[~signal.first[begins]]
     if not sources or not len(events):
         return
     sizes = [int(cues.cue[-1]) + 1 for cues in sources]
     owner = np.repeat(np.arange(len(sources)), sizes)
     cue = np.concatenate([c.cue + n for c, n in zip(sources, np.cumsum([0, *sizes]), strict=False)])
-    starts = np.concatenate([cues.starts for cues in sources])
-    stops = np.minimum(np.concatenate([cues.stops for cues in sources]), rows)
+    # A noisy effect may seem to come before its cause.
+    starts = np.maximum(np.concatenate([cues.starts for cues in sources]) - signal.blur, 0)
+    stops = np.clip(np.concatenate([cues.stops for cues in sources]) - signal.blur, 0, rows)
     cue, stops, starts = (part[starts < rows] for part in (cue, stops, starts))
     stretches = np.bincount(cue, minlength=len(owner))
-    mine = objects_of(course.name)
+    mine = objects_of(signal.name)
     familiar = np.array([bool(mine & objects_of(c.source, c.is_action)) for c in sources])[owner]
     price = math.log2(len(owner) * effects) + 6 - _FAMILIAR * familiar
     done = np.array([cues.is_action for cues in sources])[owner]
     # A short lesson proves nothing, but what changes only when the teacher acts is its point.
-    lesson = taught > 0 and max(taught, len(events)) <= _LESSON
+    lesson = taught > 0 and max(taught, len(events)) <= LESSON
     price[done & lesson] = 2 + max(taught, len(events)) / 6
     worked = False
     pooled, firsts = np.zeros(len(sources)), np.flatnonzero(changes(owner))
     favour = 1 + 0.15 * done
-    periodic = np.array([cues.periodic for cues in sources])[owner] | course.periodic
+    periodic = np.array([cues.periodic for cues in sources])[owner] | signal.periodic
 
     age = np.arange(rows) - np.repeat(begins, lengths)
-    situation = np.roll(joint(course.phase[:rows], np.frexp(age + 1.0)[1]), 1)
+    situation = np.roll(joint(signal.phase[:rows], np.frexp(age + 1.0)[1]), 1)
     exposure = np.bincount(situation)
 
     def within(values: Floats | Bools) -> Floats:
         sums = np.concatenate([[0], np.cumsum(values)])
         return np.asarray(sums[stops] - sums[starts])
 
-    kinds = sorted(filter(len, grouped(course.phase[events], events)), key=len, reverse=True)
+    kinds = sorted(filter(len, grouped(signal.phase[events], events)), key=len, reverse=True)
     for at in [
         *kinds[:_KINDS],
-        *_set_offs(course, events),
+        *_set_offs(signal, events),
         *([events] if len(events) < 200 else []),
     ]:
         happened, total = np.zeros(rows, bool), len(at)
@@ -161,7 +160,7 @@ def _causes(
         # The rate in a situation leans on the overall rate until it has a few changes of its own.
         counts, overall = np.bincount(situation[at], minlength=len(exposure)), total / rows
         rate = (counts + 0.5 * (counts > 0) + 0.02) / (exposure + 0.5 / overall)
-        expected = rate[situation] * ~course.first[:rows]
+        expected = rate[situation] * ~signal.first[:rows]
         expected *= total / expected.sum()
         # Changes that come in bursts are fewer pieces of evidence than they seem.
         weight = hits / np.maximum(seen, 1) * ((hits >= 2) | lesson)
@@ -189,20 +188,20 @@ def _causes(
         yield sources[source], float(pooled[source])
 
 
-def _set_offs(course: Course, events: Ints) -> Iterator[Ints]:
+def _set_offs(signal: Signal, events: Ints) -> Iterator[Ints]:
     """Where it begins to rise, and to fall, if that happens in several zones."""
-    now, before = (course.trend[course.phase[events - back]] for back in (0, 1))
+    now, before = (signal.trend[signal.phase[events - back]] for back in (0, 1))
     for trend in (1, -1):
         at = events[(now == trend) & (before != trend)]
-        if len(np.unique(course.phase[at])) > 1:
+        if len(np.unique(signal.phase[at])) > 1:
             yield at
 
 
-def _inputs(course: Course, actions: Actions) -> Iterator[tuple[str, float]]:
+def _inputs(signal: Signal, actions: Actions) -> Iterator[tuple[str, float]]:
     """An action too common to stand out in time is a cause if it tells the next phase."""
-    rows = min(len(course.phase), 20_000)
-    before, after = course.phase[: rows - 1], course.phase[1:rows]
-    common = {name: at for name, at in actions.items() if len(at) > len(course.phase) / 25}
+    rows = min(len(signal.phase), 20_000)
+    before, after = signal.phase[: rows - 1], signal.phase[1:rows]
+    common = {name: at for name, at in actions.items() if len(at) > len(signal.phase) / 25}
     plain = plain_length(before, after) if common else 0
     for name, at in common.items():
         saved = plain - refined_length(before, np.isin(np.arange(1, rows), at[:rows]) * 1, after)
@@ -210,16 +209,16 @@ def _inputs(course: Course, actions: Actions) -> Iterator[tuple[str, float]]:
             yield name, saved
 
 
-def _neighbours(courses: Sequence[Course]) -> list[list[Course]]:
+def _neighbours(signals: Sequence[Signal]) -> list[list[Signal]]:
     """For each variable, the others worth trying: in a wide log, those that change when it does."""
-    if len(courses) <= _NEIGHBOURS:
-        return [[other for other in courses if other is not course] for course in courses]
-    rows, closeness = len(courses[0].phase), np.zeros((len(courses), len(courses)))
+    if len(signals) <= _NEIGHBOURS:
+        return [[other for other in signals if other is not signal] for signal in signals]
+    rows, closeness = len(signals[0].phase), np.zeros((len(signals), len(signals)))
     for bins in (500, 8000):
-        busy = np.array([np.bincount(c.runs[0] * bins // rows, minlength=bins) for c in courses])
+        busy = np.array([np.bincount(c.runs[0] * bins // rows, minlength=bins) for c in signals])
         busy = busy - busy.mean(1, keepdims=True)
         busy /= np.linalg.norm(busy, axis=1, keepdims=True) + 1e-9
         closeness = np.maximum(closeness, busy @ busy.T * bins**0.5)
     np.fill_diagonal(closeness, -1)
-    nearest = np.argsort(-closeness, kind="stable")[:, : max(8, _NEIGHBOURS**2 // len(courses))]
-    return [[courses[place] for place in places] for places in nearest]
+    nearest = np.argsort(-closeness, kind="stable")[:, : max(8, _NEIGHBOURS**2 // len(signals))]
+    return [[signals[place] for place in places] for places in nearest]

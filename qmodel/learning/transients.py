@@ -1,4 +1,4 @@
-"""Seams: the moments between two states in which one variable has changed and another not yet."""
+"""Transients: the moments between two states in which one variable has changed and another not yet."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,9 +20,8 @@ from qmodel.arrays import (
 
 BRIEF = 0.3
 """A visit is brief if each variable keeps its phase for over 1 / BRIEF times as long."""
-PROGRAM = 5
-"""So many switches in one system are taken to be run by a program."""
-_MOST_STEPS = 24
+RARE = 0.012
+"""The reader's price for a state that quantities set apart, as a share of all visits and time."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,11 @@ class Stretches:
         starts, sizes = runs(changes(labels) | self.first)
         return starts, sizes, np.add.reduceat(self.length, starts)
 
+    def spans(self, labels: Ints) -> Ints:
+        """For each stretch, the rows of the run of its label that it lies in."""
+        _, sizes, rows = self.runs(labels)
+        return np.repeat(rows, sizes)
+
 
 class Aspect(NamedTuple):
     """One of the things that a state is made of, such as a variable's phase."""
@@ -67,97 +71,76 @@ class Aspect(NamedTuple):
     """In each stretch."""
     scale: Floats | None = None
     """For each value, the fewest rows that a run of it counts as."""
-    lag: Ints | None = None
-    """For a quantity: the rows that it may take to see the end of each value."""
+    blur: int | None = None
+    """For a quantity: the rows by which its changes may be off."""
+    moves: tuple[Floats, Floats] | None = None
+    """How far it went in each stretch, the way of its trend: as measured, and by its segments."""
 
 
 def absorb(
     stretches: Stretches, labels: Ints, aspects: Sequence[Aspect], kept: Ints | None, longest: float
 ) -> tuple[Ints, Bools]:
-    """The state of each stretch, and whether the stretch is that state's own and no seam.
+    """The state of each stretch, and whether the stretch is that state's own and no transient.
 
     The `labels` are the states so far. One that is mostly brief, for no more than `longest`
     rows, or rare, is given to the neighbour that it is most like, among those alike in `kept`.
     """
     if stretches.forced.all():
         return labels, stretches.forced
-    seam = _find_seams(stretches, labels, aspects, longest)
+    transient = _find_transients(stretches, labels, aspects, longest)
     rows = np.bincount(labels, stretches.length)
     longest_first = np.argsort(-stretches.length, kind="stable")
     example = longest_first[examples(labels[longest_first])]
     family = np.zeros(len(rows), int) if kept is None else kept[example]
     for member in np.unique(family):  # Whatever is kept needs a state to be in.
-        if seam[family == member].all():
-            seam[np.argmax(rows * (family == member))] = False
+        if transient[family == member].all():
+            transient[np.argmax(rows * (family == member))] = False
 
     def distance(one: Ints, other: Ints) -> Floats:
         """A wrong mode is worse than any wrong phase, and a near phase is better than a far."""
         apart = np.zeros(np.broadcast(one, other).shape)
-        for values, _, lag in aspects:
+        for values, _, blur, _ in aspects:
             gap = np.abs(values[example[one]] - values[example[other]])
-            apart += (gap > 0) * (100 if lag is None else 1 + gap / 4)
+            apart += (gap > 0) * (100 if blur is None else 1 + gap / 4)
         return np.where(family[one] == family[other], apart, np.inf)
 
-    own = ~seam[labels]
+    own = ~transient[labels]
     return (labels if own.all() else _give_away(stretches, labels, own, distance)), own
 
 
-def _find_seams(
+def _find_transients(
     stretches: Stretches, labels: Ints, aspects: Sequence[Aspect], longest: float
 ) -> Bools:
-    """Which labels are no states: the brief, the rare and the fleeting."""
-    starts, sizes, lengths = stretches.runs(labels)
-    kind, forced = labels[starts], stretches.forced[starts]
-    rows, visits = np.bincount(kind, lengths), np.bincount(kind)
-    share = rows / rows.sum()
-    passing = ~np.append(forced[1:], False) & (lengths <= longest)
+    """Which labels do not pay for being states.
+
+    Each run of a variable's phase is one observation, however many rows it has. A visit describes
+    the share of it that it spans, and costs BRIEF. A visit that an action cuts short might have
+    lasted, and counts whole.
+    """
+    starts, _, lengths = stretches.runs(labels)
+    kind, cut_short = labels[starts], np.append(stretches.forced[starts[1:]], False)
     spans = np.add.reduceat(_spans(stretches, aspects) * stretches.length, starts) / lengths
-    short = passing & (lengths < BRIEF * spans)
-    lagging = _lagging(stretches, aspects)[starts + sizes - 1]
-    brief = np.bincount(kind, lengths * (short | lagging)) > rows / 2
-    rare = (share < 0.005) & (visits < 0.015 * len(kind))
-    rare |= (share < 0.015) & (visits == 1) & (len(kind) > 50)
-    unforced = np.bincount(kind, passing & ~forced) > visits / 2
-    fleeting = unforced & (rows <= 2.5 * visits) & (share < 0.03)
-    if np.isinf(longest):
-        # One long stall among many brief ones makes no state of them.
-        stalls = (np.bincount(kind, short | lagging) > 0.7 * visits) & (share < 0.03)
-        return np.asarray(brief | rare | fleeting | stalls)
-    # Among modes, a step of a program may be rare or quick too, but it always leads one way.
-    ways = joint(kind, np.roll(kind, -1))
-    regular = np.bincount(kind, np.bincount(ways)[ways] > 0.8 * visits[kind]) > 0
-    fleeting &= (~regular | (share < 0.01)) & (len(aspects) > 1)
-    seam: Bools = brief | (rare & unforced) | fleeting
-    if len(aspects) < PROGRAM or brief.all():
-        return seam
-    steps = regular & (visits > 0.5 * np.median(visits[~brief]))
-    steps &= rows / visits > 0.15 * np.median((rows / visits)[~brief])  # Or a sensor only lags.
-    return seam & ~steps if np.count_nonzero(steps | ~seam) <= _MOST_STEPS else seam
+    blur = max(aspect.blur or 0 for aspect in aspects) if aspects else 0
+    rows = np.bincount(kind, lengths)
+    lasting = np.round(rows / np.bincount(kind)) > longest
+    described = np.where(cut_short | lasting[kind], 1, np.minimum(lengths / spans, 1))
+    described *= lengths > blur
+    worth = np.bincount(kind, described - BRIEF) / len(kind)
+    worth += np.bincount(kind, lengths * (described > BRIEF)) / lengths.sum()
+    for measured, fitted in (aspect.moves for aspect in aspects if aspect.moves):
+        # A segment may run on through a setting in which its quantity never moves.
+        moving = np.bincount(labels, stretches.length * (fitted > 0)) > rows / 2
+        worth[moving & (np.bincount(labels, measured) < np.bincount(labels, fitted) / 2)] = 0
+    return np.asarray((worth <= RARE) | (rows == 1) if np.isinf(longest) else worth <= 0)
 
 
 def _spans(stretches: Stretches, aspects: Sequence[Aspect]) -> Floats:
     """For each stretch, the rows of the shortest of the aspects' runs that it lies in."""
     span = np.full(len(stretches.start), np.inf)
-    for values, scale, _ in aspects:
-        starts, sizes, rows = stretches.runs(values)
-        whole = rows if scale is None else np.maximum(rows, scale[values[starts]])
-        span = np.minimum(span, np.repeat(whole, sizes))
+    for values, scale, *_ in aspects:
+        least = 0 if scale is None else scale[values]
+        span = np.minimum(span, np.maximum(stretches.spans(values), least))
     return span
-
-
-def _lagging(stretches: Stretches, aspects: Sequence[Aspect]) -> Bools:
-    """Where a phase from before the last discrete change may be over, and not yet seen to be."""
-    changed = stretches.first.copy()
-    for values, _, lag in aspects:
-        changed |= changes(values) & (lag is None)
-    change = latest(changed)
-    age = stretches.start + stretches.length - stretches.start[change]
-    lagging = np.zeros(len(age), bool)
-    for values, _, lag in aspects:
-        if lag is not None:
-            began = latest(changes(values) | stretches.first)
-            lagging |= (began - stretches.first[began] < change) & (age <= 1.3 * lag[values])
-    return lagging
 
 
 def _give_away(

@@ -1,0 +1,150 @@
+"""Why each transition happens: the rule that sets it off, and the jumps that it makes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from qmodel.arrays import Bools, Floats, Ints, changes, examples, grouped, joint, runs
+from qmodel.learning.flows import find_jumps, fit_resets
+from qmodel.learning.grouping import Group
+from qmodel.learning.signals import Signal
+from qmodel.learning.states import SKEW
+from qmodel.model.flow import Flow, Reset
+from qmodel.perception.space import Condition, Interval, Space
+from qmodel.regions.naming import hull, number
+from qmodel.rules.guards import Guard, GuardSearch
+from qmodel.trace.trace import Trace
+
+MOST_SEARCHES = 40
+"""For each system, the commonest transitions of time that are explained, and again of actions."""
+_NEAR = 0.04
+"""The share of a range within which two thresholds are one."""
+_FEWEST = 2
+"""Anything explains a single occasion."""
+
+Edge = tuple[int, int, int]
+"""A source state, an action or 0, and a target state."""
+
+
+@dataclass
+class Causes:
+    guards: dict[Edge, Guard] = field(default_factory=dict)
+    resets: dict[Edge, tuple[Reset, ...]] = field(default_factory=dict)
+    loops: dict[int, Ints] = field(default_factory=dict)
+    """For each state with a reset that leaves it as it is, the rows of those resets."""
+
+
+def find_causes(
+    trace: Trace,
+    group: Group,
+    state: Ints,
+    step: Ints,
+    flows: Sequence[Mapping[str, Flow]],
+    action: Ints,
+) -> Causes:
+    """`step` has, for each state, its mode and anything hidden; `flows` has each state's flows."""
+    own = [signal.name for signal in group.signals if signal.travels]
+    search = GuardSearch(trace, own + group.causes)
+    causes, steps = Causes(), step[state]
+    jumps = {name: find_jumps(trace, name) for name in own}
+    reach = SKEW + max(signal.blur for signal in group.signals)
+    jumped = np.zeros(len(trace), bool)
+    if group.mode is not None and own:  # Quantities that follow laws may jump within a mode.
+        rows = np.unique(np.concatenate(list(jumps.values())))
+        rows = rows[np.diff(rows, prepend=-reach - 1) > reach]
+        jumped[rows[~_near(rows, np.flatnonzero(changes(steps) | trace.first), reach)]] = True
+    starts, lengths = runs(changes(steps) | trace.first | jumped)
+    stops = starts + lengths
+    timed = np.flatnonzero(stops < len(trace))
+    timed = timed[~trace.first[stops[timed]] & (action[stops[timed]] == 0)]
+    for visits in _commonest(joint(steps[starts[timed]], steps[stops[timed]]), timed):
+        alike, at = np.flatnonzero(steps[starts] == steps[starts[visits[0]]]), stops[visits]
+        guard = search.of_time(starts[alike], stops[alike], np.isin(alike, visits))
+        resets = fit_resets(trace, flows[state[at[0] - 1]], flows[state[at[0]]], at)
+        resets = tuple(
+            reset
+            for reset in resets
+            if (group.mode is not None and reset.derivative)
+            or _near(at, jumps[reset.variable], reach).mean() > 0.5
+        )
+        if jumped[at[0]] and not resets:
+            continue
+        for source, target in _ends(state, at, jumped[at[0]]):
+            causes.resets[source, 0, target] = resets
+            causes.guards |= {(source, 0, target): guard} if guard else {}
+            causes.loops |= {source: at} if source == target else {}
+
+    done = np.flatnonzero((action > 0) & ~trace.first)
+    situation = joint(state[done - 1], action[done])
+    outcome = joint(situation, state[done])
+    unsure = np.bincount(outcome)[outcome] < np.bincount(situation)[situation]
+    open_ = np.flatnonzero(unsure & (state[done] != state[done - 1]))
+    for tries in _commonest(joint(outcome[open_]), open_) if search.variables else ():
+        rows, row = done[situation == situation[tries[0]]], done[tries[0]]
+        if guard := search.of_action(rows, state[rows] == state[row]):
+            causes.guards[int(state[row - 1]), int(action[row]), int(state[row])] = guard
+    return causes
+
+
+def _near(rows: Ints, others: Ints, reach: int) -> Bools:
+    """Whether each of the rows is within reach of one of the others."""
+    return np.searchsorted(others, rows - reach) < np.searchsorted(others, rows + reach, "right")
+
+
+def _commonest(kinds: Ints, members: Ints) -> list[Ints]:
+    found = [some for some in grouped(kinds, members) if len(some) >= _FEWEST]
+    return sorted(found, key=len, reverse=True)[:MOST_SEARCHES]
+
+
+def _ends(state: Ints, rows: Ints, jumps: bool) -> list[tuple[int, int]]:
+    """The states that these rows lead from and to. A jump belongs to the usual pair around it."""
+    reach = SKEW * jumps
+    ends = state[np.maximum(rows - 1 - reach, 0)], state[np.minimum(rows + reach, len(state) - 1)]
+    pair = joint(*ends)
+    chosen = examples(pair)[[np.bincount(pair).argmax()] if jumps else slice(None)]
+    return list(zip(*(end[chosen].tolist() for end in ends), strict=True))
+
+
+def action_cuts(trace: Trace, signals: Sequence[Signal], action: Ints) -> list[Condition]:
+    """The tests on a system's own quantities that tell what an action will do to its switches."""
+    rows = np.flatnonzero((action > 0) & ~trace.first)
+    switches = [signal.phase for signal in signals if not signal.measured]
+    names = [signal.name for signal in signals if signal.travels]
+    if not switches or not names or not len(rows):
+        return []
+    later = np.minimum(rows + SKEW, len(trace) - 1)
+    worked = np.any([phase[later] != phase[rows - 1] for phase in switches], 0)
+    situation = joint(action[rows], *(phase[rows - 1] for phase in switches))
+    search = GuardSearch(trace, names)
+    guards = (
+        search.of_action(rows[s], worked[s]) for s in _commonest(situation, np.arange(len(rows)))
+    )
+    return [test for guard in guards if guard for test in guard.when]
+
+
+def thresholds(tests: Iterable[Condition], name: str) -> list[float]:
+    """Where these tests cut one variable."""
+    regions = (test.region for test in tests if test.variable == name)
+    ends = {end for r in regions if isinstance(r, Interval) for end in (r.low, r.high)}
+    return sorted(end for end in ends if np.isfinite(end))
+
+
+def with_cuts(space: Space, cuts: Iterable[float], values: Floats) -> tuple[Space, list[float]]:
+    """The space with these cuts, which belong upwards, and its edges that stand for them.
+
+    A cut beside a landmark is that landmark's edge, and one beside an earlier cut is that cut.
+    """
+    near, edges = _NEAR * float(np.nanmax(values) - np.nanmin(values)), []
+    for cut in cuts:
+        for place, region in enumerate(space):
+            if isinstance(region, Interval) and not region.dwell and cut in region:
+                if region.low + near < cut < region.high - near:
+                    mark = Interval(cut, cut, True, False, number(cut))
+                    halves = hull(region, mark), hull(replace(mark, high_closed=True), region)
+                    space = *space[:place], *halves, *space[place + 1 :]
+                    edges.append(cut)
+                else:
+                    edges.append(min(region.low, region.high, key=lambda end: abs(end - cut)))
+                break
+    return space, edges

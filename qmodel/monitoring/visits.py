@@ -1,0 +1,81 @@
+"""The visits of a log to a model's states, decided with hindsight."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qmodel.arrays import Floats, Ints, changes, runs
+from qmodel.model.likelihood import costs
+from qmodel.model.model import BY_FLOW, Model, System
+from qmodel.model.readings import cleaned
+from qmodel.monitoring.tracking import Chain, Track, symbols
+from qmodel.trace.timing import evened
+from qmodel.trace.trace import Trace
+from qmodel.viterbi import decode
+
+_MOST_STATES = 64
+"""Viterbi's work grows with the square of the states. A larger machine takes an action in every
+row, each of which shows its state at once, so the tracker's answer stands."""
+_NEVER = 1e-300
+"""The chance of a state that no row is ever in."""
+_BESIDE_SWITCHES = 2.0
+"""The most nats a row that flows can tell against a state, where a switch may say otherwise."""
+
+
+def visits(model: Model, trace: Trace, track: Track) -> dict[str, NDArray[Any]]:
+    """The columns of `--visits`: a row for each visit, system by system."""
+    columns: dict[str, list[NDArray[Any]]] = {}
+    files = np.array(["", *trace.files.values()], object)
+    ended = np.where(
+        np.append(trace.first[1:], True), trace.time + trace.step, np.roll(trace.time, -1)
+    )
+    for system in model.systems:
+        state = likeliest(model, system, trace, track)
+        starts, lengths = runs(changes(state) | trace.first)
+        found = {
+            "system": np.full(len(starts), system.name, object),
+            "mode": np.array([one.mode for one in system.states], object)[state[starts]],
+            "state": np.array([one.id for one in system.states], object)[state[starts]],
+            "first_row": starts + 1,
+            "last_row": starts + lengths,
+            "file": files[np.searchsorted(list(trace.files), starts, "right")],
+            "start": trace.time[starts],
+            "duration": np.round(ended[starts + lengths - 1] - trace.time[starts], 9),
+        }
+        for name, column in found.items():
+            columns.setdefault(name, []).append(column)
+    return {name: np.concatenate(columns.get(name) or [np.zeros(0)]) for name in COLUMNS}
+
+
+COLUMNS = "system", "mode", "state", "first_row", "last_row", "file", "start", "duration"
+
+
+def likeliest(model: Model, system: System, trace: Trace, track: Track) -> Ints:
+    """The likeliest sequence of states, by their readings, their flows and the transitions."""
+    if len(system.states) > _MOST_STATES:
+        return track.states[system.name]
+    chain, (action, names) = Chain(model, system), track.actions[system.name]
+    symbol, meanings = symbols(trace, action, names, [track.readings[n] for n in system.variables])
+    nats = -np.log([chain.emission(before, now) for _, before, now in meanings])[symbol]
+    nats[trace.first] -= np.log(chain.start + _NEVER)
+    nats += _flow_costs(model, system, trace)
+    return decode(
+        nats, trace.first, -np.log([chain.moves(name) + _NEVER for name in names]), action
+    )
+
+
+def _flow_costs(model: Model, system: System, trace: Trace) -> Floats:
+    even, rows = evened(cleaned(trace, model.senses))
+    nats = costs(even, system.modes)[rows]
+    nats -= nats.min(1, keepdims=True)
+    if system.modes[0].flows.keys() < set(system.variables):
+        nats = np.minimum(nats, _BESIDE_SWITCHES)
+    place = {mode.id: number for number, mode in enumerate(system.modes)}
+    # States that only actions or history tell apart move alike, whatever their fits say.
+    looks = [(state.look, state.hidden.get(BY_FLOW)) for state in system.states]
+    modes = [
+        [place[s.mode] for s, other in zip(system.states, looks, strict=True) if other == look]
+        for look in looks
+    ]
+    return np.column_stack([nats[:, alike].min(1) for alike in modes])
