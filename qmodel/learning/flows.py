@@ -1,27 +1,36 @@
 """Fit a flow to each quantity in each mode."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from qmodel.arrays import Floats, Ints, grouped
-from qmodel.learning.equation import Equation
-from qmodel.learning.noise import find_jumps, view
+from qmodel.arrays import Bools, Floats, Ints, grouped
+from qmodel.learning.equation import TOLERANCE, Equation, equations, proportion
+from qmodel.learning.laws import DETAIL, Law, fit, pool, unexplained
+from qmodel.learning.noise import JUMP, find_jumps, view
 from qmodel.learning.resets import fit_resets
+from qmodel.learning.switching import CRISP
 from qmodel.model.flow import Flow, Term
-from qmodel.model.likelihood import TAILS
+from qmodel.model.likelihood import TAILS, gain, mean_step
 from qmodel.trace.trace import Trace
 
 __all__ = ["find_jumps", "fit_flows", "fit_resets"]
 
-TOLERANCE = 0.001
-"""The share of a derivative that is not worth a term: it is too little to show in a simulation."""
-ORDERS = (1, 2, 3)
-"""The derivatives that are tried."""
-HIGHER = 0.5
-"""A higher order has to leave less than this share of what a lower one left unexplained."""
 LAWFUL = 0.25
 """The share of a derivative that a law may leave unexplained."""
+BETTER = 0.5
+"""A richer kind of equation has to leave less than this share of what a simpler one left."""
+DWELLS = 0.1
+"""The share of a mode's rows that has to be at one value, and off it, for that to be a limit."""
+
+
+class _Fit(NamedTuple):
+    laws: list[Law | None]
+    """For each mode, unless it has too few rows."""
+    order: int
+    unexplained: float
+    exact: bool
 
 
 def fit_flows(
@@ -34,17 +43,102 @@ def fit_flows(
     """For each mode, the simplest flow of each quantity. Modes that agree on one share it."""
     flows = {name: _levels(trace.variables[name], mode) for name in levels}
     for name in travelling:
-        others = [other for other in (*travelling, *inputs) if other != name]
-        flows[name] = _equations(trace, name, others, mode)
+        laws = fit_laws(trace, name, [n for n in (*travelling, *inputs) if n != name], mode)
+        made = {law: law.flow() for law in set(laws) if law}
+        flows[name] = [
+            made[law] if law else _rough_rate(trace, name, np.flatnonzero(mode == at))
+            for at, law in enumerate(laws)
+        ]
     return [{name: each[at] for name, each in flows.items()} for at in range(mode.max() + 1)]
+
+
+def fit_laws(trace: Trace, name: str, others: Sequence[str], mode: Ints) -> list[Law | None]:
+    """For each mode, a law of the simplest kind that is not much worse than a richer one."""
+    seen, modes = view(trace, name, 1), mode.max() + 1
+    if not seen.shows and (ratio := proportion(trace, name, others, mode)):
+        return _fit(ratio, mode).laws
+    best = _simplest(trace, name, others, mode)
+    if not best.exact and (held := _held(trace.variables[name], mode, seen.noise)).any():
+        moving = _simplest(trace, name, others, np.where(held, modes, mode))
+        best = moving if moving.unexplained < best.unexplained else best
+    return best.laws[:modes]
+
+
+def _simplest(trace: Trace, name: str, others: Sequence[str], mode: Ints) -> _Fit:
+    """Try rates, linear equations and polynomial ones, then the same at each higher order."""
+    rates = best = None
+    for equation in equations(trace, name, others, mode):
+        for highest in (0, 1, 3):
+            found = _fit(equation.up_to(highest), mode)
+            rates = rates or found
+            # A polynomial can bend to anything, so it has to come nearer.
+            if not best or (
+                _supersedes(found, best) and (highest < 3 or found.unexplained < 2 * CRISP)
+            ):
+                best = found
+            if best.unexplained < DETAIL or (
+                highest and best.order < equation.order and best.unexplained < CRISP
+            ):
+                break
+        assert rates and best
+        if best.exact:
+            break
+    assert rates and best
+    if best.order == 1:
+        return best
+    pairs = zip(rates.laws, best.laws, strict=True)  # A mode at rest needs no acceleration.
+    return best._replace(laws=[rate if rate and rate.exact else law for rate, law in pairs])
+
+
+def _supersedes(new: _Fit, old: _Fit) -> bool:
+    better = new.unexplained < BETTER * old.unexplained
+    if new.order == old.order:
+        return better or (new.exact and not old.exact)
+    return new.unexplained < LAWFUL and (new.exact or (better and old.unexplained > CRISP))
+
+
+def _fit(equation: Equation, mode: Ints) -> _Fit:
+    labels = mode[equation.rows]
+    fits = [fit(equation, labels == each) for each in range(mode.max() + 1)]
+    if not (laws := [law for law in fits if law]):
+        return _Fit(fits, equation.order, 1.0, False)
+    place = np.maximum(np.cumsum([law is not None for law in fits]) - 1, 0)
+    laws, pooled = pool(equation, laws, place[labels], given=True)
+    each = [laws[at] if law else None for law, at in zip(fits, pooled[place], strict=True)]
+    return _Fit(each, equation.order, unexplained(laws), all(law.exact for law in laws))
+
+
+def _held(values: Floats, mode: Ints, noise: float) -> Bools:
+    """The rows at a value where a mode's motion stops: a brim, or a floor."""
+    held, known = np.zeros(len(values), bool), np.flatnonzero(np.isfinite(values))
+    width = JUMP * noise + TOLERANCE * values[known].std()
+    for rows in (each for each in grouped(mode[known], known) if len(each)):
+        ordered = np.sort(values[rows])
+        within = np.searchsorted(ordered, ordered + width, "right") - np.arange(len(rows))
+        if DWELLS < within.max() / len(rows) < 1 - DWELLS:
+            low = ordered[within.argmax()]
+            held[rows] = (values[rows] >= low) & (values[rows] <= low + width)
+    return held
+
+
+def _rough_rate(trace: Trace, name: str, rows: Ints) -> Flow:
+    """For a mode that never lasts long enough to fit an equation to."""
+    values, step, noise = trace.variables[name], mean_step(trace), view(trace, name, 1).noise
+    rows = rows[~trace.first[rows]]
+    rates = (values[rows] - values[rows - 1]) / step
+    rates = rates[np.isfinite(rates)] if np.isfinite(rates).any() else np.zeros(1)
+    rate = float(np.median(rates))
+    spread = max(float(rates.std()), noise * gain(1, 1, step), TOLERANCE * (abs(rate) or 1))
+    return Flow(1, (Term(rate),) if rate else (), spread, noise=noise)
 
 
 def _levels(values: Floats, mode: Ints) -> list[Flow]:
     known = np.isfinite(values)
-    floor = TOLERANCE * (float(values[known].std()) if known.any() else 0) or TOLERANCE
+    overall = values[known] if known.any() else np.zeros(1)
+    floor = DETAIL * (float(overall.std()) or 1)
     flows = []
     for some in grouped(mode[known], values[known], mode.max() + 1):
-        some = some if len(some) else values[known] if known.any() else np.zeros(1)
+        some = some if len(some) else overall
         level = float(np.median(some))
         limit = TAILS * np.abs(some - level).mean()
         errors = np.clip(some - level, -limit, limit)
@@ -52,27 +146,3 @@ def _levels(values: Floats, mode: Ints) -> list[Flow]:
         memory = float(errors[1:] @ errors[:-1]) / len(some) / variance
         flows.append(Flow(0, (Term(level),), variance**0.5, memory=memory))
     return flows
-
-
-def _equations(trace: Trace, name: str, others: Sequence[str], mode: Ints) -> list[Flow]:
-    best: list[Flow] = []
-    least = np.inf
-    for order in ORDERS:
-        seen = view(trace, name, order)
-        if best and not seen.shows:
-            break
-        equation = Equation(trace, name, others, order, seen, TOLERANCE, mode)
-        labels = mode[equation.rows]
-        fits = [equation.fit(labels == each) for each in range(mode.max() + 1)]
-        laws = [law for law in fits if law]
-        if not laws:
-            break
-        place = np.maximum(np.cumsum([law is not None for law in fits]) - 1, 0)
-        laws, pooled = equation.pool(laws, place[labels])
-        left = equation.unexplained(laws)
-        if not best or left < min(HIGHER * least, LAWFUL):
-            flows = [equation.flow(law) for law in laws]
-            best, least = [flows[each] for each in pooled[place]], left
-            if all(map(equation.exact, laws)):
-                break
-    return best or [Flow(1, (), 1.0)] * (mode.max() + 1)

@@ -7,17 +7,21 @@ import networkx as nx
 import numpy as np
 
 from qmodel.arrays import Ints, changes, in_order_of_appearance, joint
-from qmodel.learning.equation import Equation
-from qmodel.learning.flows import HIGHER, LAWFUL, ORDERS, fit_flows
+from qmodel.learning.equation import Equation, equations, proportion, stretches
+from qmodel.learning.flows import BETTER, DWELLS, LAWFUL, fit_flows, fit_laws
+from qmodel.learning.laws import errors, unexplained
 from qmodel.learning.noise import view
-from qmodel.learning.switching import search
+from qmodel.learning.switching import CRISP, STRAY, Switching, grow, search, start
 from qmodel.model.flow import Flow
 from qmodel.model.likelihood import costs, decode, mean_step
 from qmodel.model.model import Mode
+from qmodel.trace.sample import take
 from qmodel.trace.trace import Trace
 
-TOLERANCE = 0.01
-"""The share of a derivative that is not worth a mode."""
+ROWS = 200_000
+"""The most that are searched. All are labelled."""
+VISITS = 3
+"""How often a hidden law has to come back, to be no accident."""
 
 
 class Dynamics(NamedTuple):
@@ -27,6 +31,8 @@ class Dynamics(NamedTuple):
 
 
 class _Alone(NamedTuple):
+    """The flows of one quantity, and which of them each row follows."""
+
     flows: list[Flow]
     mode: Ints
 
@@ -34,71 +40,125 @@ class _Alone(NamedTuple):
 def find_modes(
     trace: Trace, trends: Mapping[str, Ints], inputs: Sequence[str] = ()
 ) -> list[Dynamics]:
-    """The groups of quantities that follow laws, each with its modes."""
-    names = [name for name in trends if view(trace, name, 1).shows]
+    """The groups of quantities that follow laws, each with its modes.
+
+    `trends` holds each quantity's rough direction in each row. `inputs` may stand in equations.
+    """
+    rows = stretches(np.zeros(len(trace), int), ROWS)
+    part = take(trace, rows)
+    smooth = [name for name in trends if view(part, name, 1).shows]
     found: dict[str, _Alone] = {}
-    for name in names:
-        others = [other for other in (*names, *inputs) if other != name]
-        seeds = [
-            joint(trends[name] + 1),
-            *(each.mode for each in found.values() if each.mode.any()),
-        ]
-        if alone := _alone(trace, name, others, seeds[:3]):
-            found[name] = alone
-    graph: nx.Graph[str] = nx.Graph()
-    graph.add_nodes_from(found)
+    for name in trends:
+        if name in smooth:
+            seeds = [each.mode for each in found.values() if each.mode.any()][:2]
+            others = [other for other in (*smooth, *inputs) if other != name]
+            laws = _laws(part, name, others, [*seeds, trends[name][rows] + 1])
+        else:
+            laws = _ratios(part, name, [other for other in trends if other != name])
+        if laws:
+            found[name] = _label(part, name, laws)
+
+    links: nx.Graph[str] = nx.Graph()
     for name, alone in found.items():
         named = {f.variable for flow in alone.flows for term in flow.terms for f in term.factors}
-        graph.add_edges_from(
-            (name, other)
-            for other in found
-            if other in named or _together(trace, alone, found[other])
+        for other in found if name in smooth else trends:
+            if other in {name, *named} or (other in found and _together(part, alone, found[other])):
+                links.add_edge(name, other)
+    groups = []
+    for linked in nx.connected_components(links):
+        names = [name for name in trends if name in linked]
+        mode = joint(*(found[name].mode for name in names if name in found))
+        modes = _jointly(part, names, inputs, mode)
+        groups.append(
+            Dynamics(names, in_order_of_appearance(decode(costs(trace, modes), trace.first)))
         )
-    groups = [[name for name in found if name in part] for part in nx.connected_components(graph)]
-    return [
-        Dynamics(g, _jointly(trace, g, inputs, joint(*(found[n].mode for n in g)))) for g in groups
-    ]
+    return groups
 
 
-def _alone(trace: Trace, name: str, others: Sequence[str], seeds: Sequence[Ints]) -> _Alone | None:
-    flows, least = [], LAWFUL / HIGHER
-    for order in ORDERS:
-        seen = view(trace, name, order)
-        if not seen.shows:
+def _laws(
+    trace: Trace, name: str, others: Sequence[str], seeds: Sequence[Ints]
+) -> Switching | None:
+    """Those of the lowest order, unless a higher one needs fewer or is much the better."""
+    best = None
+    for equation in equations(trace, name, others, np.zeros(len(trace), int)):
+        if best and _kinks(best, equation) > (LAWFUL if best.unexplained < CRISP else 1 - LAWFUL):
             break
-        equation = Equation(trace, name, others, order, seen, TOLERANCE, np.zeros(len(trace), int))
         found = search(equation, [seed[equation.rows] for seed in seeds])
-        if found and (left := equation.unexplained(found.laws)) < HIGHER * least:
-            flows, least = [equation.flow(law) for law in found.laws], left
-            if all(map(equation.exact, found.laws)):
+        if not found or (left := found.unexplained) > LAWFUL:
+            continue
+        fewer = best and len(found.laws) < len(best.laws) and left < CRISP
+        if not best or fewer or left < BETTER * best.unexplained:
+            best = found
+            if len(best.laws) == 1 and left < CRISP:
                 break
-    if not flows:
+    return best
+
+
+def _kinks(found: Switching, higher: Equation) -> float:
+    """The share of the switches where the next derivative leaps. At a wave's turns it does not."""
+    if not (one := start(higher)):
+        return 1.0
+    at = np.searchsorted(higher.rows, found.laws[0].equation.rows[found.switches])
+    around = errors(one.laws, one.labels)[-1].take(at[:, None] + (-1, 0, 1), mode="clip")
+    return float(
+        np.sum(np.abs(around).max(axis=1) > STRAY * one.laws[0].spreads[-1]) / max(len(at), 1)
+    )
+
+
+def _ratios(trace: Trace, name: str, others: Sequence[str]) -> Switching | None:
+    """The quantity as one of several crisp multiples of another, as in a gearbox."""
+    equation = proportion(trace, name, others, np.zeros(len(trace), int))
+    if not equation or not (found := start(equation)):
         return None
+    found = grow(equation, found)
+    return found if sum(unexplained([law]) < CRISP for law in found.laws) > 1 else None
+
+
+def _label(trace: Trace, name: str, found: Switching) -> _Alone:
+    flows = [law.flow() for law in found.laws]
     modes = [Mode(id="", flows={name: flow}) for flow in flows]
     return _Alone(flows, decode(costs(trace, modes), trace.first))
 
 
 def _together(trace: Trace, one: _Alone, other: _Alone) -> bool:
+    """Whether most switches of one are the other's too, beyond those that chance makes so."""
     ours, theirs = (np.flatnonzero(changes(each.mode) & ~trace.first) for each in (one, other))
-    if not len(ours) or not len(theirs):
-        return False
     slack = 2 + max(flow.window for flow in one.flows + other.flows) / mean_step(trace) / 2
     near = np.searchsorted(theirs, ours + slack, "right") > np.searchsorted(theirs, ours - slack)
-    chance = min(len(theirs) * 2 * slack / len(trace), 1)
-    return bool(near.mean() > (1 + chance) / 2)
+    chance = len(theirs) * 2 * slack / len(trace)
+    return bool(near.sum() > len(ours) * (1 + chance) / 2)
 
 
-def _jointly(trace: Trace, names: Sequence[str], inputs: Sequence[str], mode: Ints) -> Ints:
-    """Decode all the quantities at once, among the combinations of their laws that pay."""
-    for _ in range(2):
-        if not mode.any():
-            break
+def _jointly(trace: Trace, names: Sequence[str], inputs: Sequence[str], mode: Ints) -> list[Mode]:
+    """The combinations of the quantities' flows that are left when all are decoded at once."""
+    if not mode.any():
+        return [Mode(id="")]
+    for again in (True, False):
         flows = fit_flows(trace, names, (), inputs, mode)
-        distinct = {tuple(each.values()): Mode(id="", flows=each) for each in flows}
-        cost = costs(trace, list(distinct.values()))
-        mode = joint(decode(cost, trace.first))
-    return in_order_of_appearance(mode)
+        modes = list({tuple(each.values()): Mode(id="", flows=each) for each in flows}.values())
+        if again:
+            mode = joint(decode(costs(trace, modes), trace.first))
+            if mode.max() + 1 == len(flows):
+                break
+    return modes
 
 
 def split_states(trace: Trace, names: Sequence[str], state: Ints) -> Ints:
-    return np.zeros(len(trace), np.int64)
+    """For each row, from 0, which of the crisp flows that its state hides it follows."""
+    hidden = np.zeros(len(trace), np.int64)
+    for name in (name for name in names if view(trace, name, 1).shows):
+        others = [other for other in names if other != name]
+        for at, law in enumerate(fit_laws(trace, name, others, state)):
+            if law and not law.exact:
+                rows = np.flatnonzero(state == at)
+                part = take(trace, rows)
+                found = _laws(part, name, others, [])
+                if found and len(found.laws) > 1 and _crisp(found):
+                    hidden[rows] = joint(hidden[rows], _label(part, name, found).mode)
+    return hidden
+
+
+def _crisp(found: Switching) -> bool:
+    visits = np.bincount(found.labels[changes(found.labels) | found.laws[0].equation.first])
+    common = visits.min() >= VISITS and np.bincount(found.labels).min() > DWELLS * len(found.labels)
+    return common and all(unexplained([law]) < CRISP for law in found.laws)

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from qmodel.arrays import Bools, Floats, Ints
-from qmodel.model.likelihood import WINDOWS, gain, readings
+from qmodel.model.likelihood import gain, readings
 from qmodel.trace.sample import excerpt
 from qmodel.trace.trace import Trace
 
@@ -20,6 +19,8 @@ SHOWS = 4.0
 """The signal to noise at which a derivative shows. A random walk stays under 2 at any window."""
 CLEAR = 50.0
 """The signal to noise that the longest window aims at."""
+FASTEST = 0.995
+"""The quantile of the changes that stands for the fastest mode. A briefer one goes unseen."""
 USUAL = 0.95
 """The quantile above which changes may be jumps, and are clipped."""
 JUMP = 6.0
@@ -33,8 +34,9 @@ class View(NamedTuple):
 
     noise: float
     """The white noise in each reading that would be as rough."""
-    width: int
-    """The longest window, in rows."""
+    shortest: int
+    longest: int
+    """The windows, in rows, at which its fastest changes just show and its usual ones are clear."""
     shows: bool
 
 
@@ -56,14 +58,18 @@ def view(trace: Trace, name: str, order: int) -> View:
         error = max(np.median(rough[moving]) / MEDIAN_ERROR, np.spacing(signal[moving].max()))
         noises.append(float(error / gain(ROUGH, width, 1 / width)))
         ratios.append(usual_size(signal[moving]) / (noises[-1] * gain(order, width, 1 / width)))
+        peak = np.quantile(signal[moving], FASTEST) / usual_size(signal[moving])
         means = (means[:-1:2] + means[1::2]) / 2
     if not ratios:
-        return View(0.0, 1, False)
+        return View(0.0, 1, 1, False)
     if ratios[-1] < SHOWS:
         halves = int(np.argmax(np.array(ratios) > max(ratios) / 2))
-        return View(noises[halves], 2**halves, False)
-    longer = min((CLEAR / ratios[-1]) ** (1 / (order + 0.5)), 2 ** (WINDOWS - 1))
-    return View(noises[-1], max(round(2 ** (len(ratios) - 1) * longer), 1), True)
+        return View(noises[halves], 2**halves, 2**halves, False)
+    shortest, longest = (
+        max(round(2 ** (len(ratios) - 1) * (wanted / ratios[-1]) ** (1 / (order + 0.5))), 1)
+        for wanted in (SHOWS / peak, CLEAR)
+    )
+    return View(noises[-1], shortest, longest, True)
 
 
 def usual_size(sizes: Floats) -> float:
@@ -77,9 +83,12 @@ def find_jumps(trace: Trace, name: str) -> Ints:
     return np.flatnonzero(jumps(values, trace.first, view(trace, name, 1).noise))
 
 
-def jumps(values: Floats, first: Bools, noise: float) -> Bools:
-    sizes = np.where(first, 0, np.abs(np.diff(values, prepend=values[:1])))
-    jumped: Bools = sizes > JUMP * noise * gain(1, 1, 1)
-    around = sliding_window_view(np.pad(sizes, 2, mode="reflect"), 5)[jumped]
-    jumped[jumped] = sizes[jumped] > JUMP * np.median(around, axis=1)
+def jumps(values: Floats, first: Bools, noise: float, order: int = 1) -> Bools:
+    """Where the value jumps or, in an equation of a higher order, a derivative below it does."""
+    jumped, change = np.zeros(len(values), bool), values
+    for level in range(1, order + 1):
+        change = np.where(first, 0, np.diff(change, prepend=change[:1]))
+        rows = np.flatnonzero(np.abs(change) > JUMP * noise * gain(level, 1, 1))
+        around = np.abs(change.take(rows[:, None] + np.arange(-2, 3), mode="wrap"))
+        jumped[rows[around[:, 2] > JUMP * np.median(around, axis=1)]] = True
     return jumped

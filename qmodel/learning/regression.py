@@ -7,43 +7,48 @@ import numpy as np
 from qmodel.arrays import Floats
 
 MOST_TERMS = 12
-"""Terms tried at once. Those that the later ones make needless are then dropped."""
+"""More make no short equation. On the way to them there may be more."""
+PATIENCE = 3
+"""Terms that are added in vain before giving up, since some only pay together."""
 _ROUNDING = 1e-11
 """The share of a sum of squares that rounding may leave."""
 
 
-def select(moments: Floats, prices: Floats, floor: float) -> Floats:
+def select(moments: Floats, prices: Floats, floor: float, most: int) -> Floats:
     """The weights that make least the terms' prices plus the log of the residual's spread.
 
     `moments` holds the mean products of the terms and, last, of the target. A spread far under
-    `floor` is worth no more than the floor.
+    `floor` is worth no more than the floor. Up to `most` terms are added, then all are dropped.
     """
     scales = np.sqrt(np.maximum(moments.diagonal(), np.finfo(float).tiny))
     table = moments / scales / scales[:, None]
-    chosen = np.zeros(len(prices), bool)
-    least, best = math.inf, np.zeros(len(prices))
+    pivots, links = table.diagonal()[:-1], table[-1, :-1]  # Views. A chosen term's pivot is < 0.
+    best, paid, idle, adding = np.zeros(len(prices)), 0.0, 0, True
+    least = record = math.log(moments[-1, -1] + floor**2) / 2
+    while True:
+        adding &= idle < PATIENCE and most > 0 and table[-1, -1] > _ROUNDING
+        terms = (pivots > _ROUNDING if adding else pivots < -_ROUNDING).nonzero()[0]
+        if not len(terms):
+            if not adding:
+                best *= scales[-1] / scales[:-1]
+                return best
+            adding = False
+            continue
+        left = np.maximum(table[-1, -1] - links[terms] ** 2 / pivots[terms], _ROUNDING)
+        change = prices[terms] if adding else -prices[terms]
+        at = (np.log(left) / 2 + change).argmin()
+        _sweep(table, terms[at])
+        paid, idle, most = paid + change[at], idle + 1, most - 1
+        length = math.log(left[at] * scales[-1] ** 2 + floor**2) / 2 + paid
+        if length < record:
+            record, idle = length, 0
+        if length < least and (chosen := pivots < -_ROUNDING).sum() <= MOST_TERMS:
+            least, best = length, links * chosen
 
-    def toggle(term: int | None) -> None:
-        nonlocal least, best
-        if term is not None:
-            pivot, line = table[term, term], table[term].copy()
-            table[:] -= np.outer(line, line / pivot)
-            table[term] = table[:, term] = line / abs(pivot)
-            table[term, term] = -1 / pivot
-            chosen[term] ^= True
-        left = max(table[-1, -1], _ROUNDING) * scales[-1] ** 2
-        if (length := math.log(left + floor**2) / 2 + prices @ chosen) < least:
-            least, best = length, table[-1, :-1] * chosen
 
-    toggle(None)
-    for _ in range(MOST_TERMS):
-        free = np.flatnonzero(table.diagonal()[:-1] > _ROUNDING)
-        if not len(free) or table[-1, -1] < _ROUNDING:
-            break
-        left = table[-1, -1] - table[-1, free] ** 2 / table[free, free]
-        toggle(free[np.argmin(np.log(np.maximum(left, _ROUNDING)) / 2 + prices[free])])
-    while len(held := np.flatnonzero(chosen)):
-        left = table[-1, -1] - table[-1, held] ** 2 / table[held, held]
-        toggle(held[np.argmin(np.log(np.maximum(left, _ROUNDING)) / 2 - prices[held])])
-    weights: Floats = best * scales[-1] / scales[:-1]
-    return weights
+def _sweep(table: Floats, term: int) -> None:
+    """Add the term to the regression, or take it out."""
+    pivot, line = table[term, term], table[term].copy()
+    table -= line[:, None] * (line / pivot)
+    table[term] = table[:, term] = line / abs(pivot)
+    table[term, term] = -1 / pivot

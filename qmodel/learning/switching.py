@@ -6,20 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qmodel.arrays import Bools, Ints, changes, joint, runs
-from qmodel.learning.equation import Equation, Law
-from qmodel.model.likelihood import decode
+from qmodel.arrays import Ints, changes, joint
+from qmodel.learning.equation import Equation
+from qmodel.learning.laws import Law, costs, errors, fit, length, pool, unexplained
+from qmodel.model.likelihood import SWITCH_PRICE, decode, smooth
 
 MOST_LAWS = 8
 """For one quantity. More are pieces of something that no short equation describes."""
 ROUNDS = 6
-"""Of fitting and decoding in turn."""
+"""The most rounds of fitting and decoding in turn."""
 SETTLED = 0.002
 """The share of points that may still change their label."""
 TRIES = 3
-"""The proposals that may fail in a row."""
+"""The proposals for a new law that may fail in a row."""
 STRAY = 3.0
 """The spreads beyond which a residual is not noise."""
+TRIALS = (0.75, 1.5, 4) * 4
+"""The lengths of the stretches that are tried as a new law, in spans of the longest window."""
+CRISP = 0.06
+"""The share of a derivative that crisp laws leave: `STRAY` times the longest window's noise."""
+GAP = 15.0
+"""The most spreads by which two pieces of one curve differ where they meet, each at its worst."""
 
 
 class Switching(NamedTuple):
@@ -27,103 +34,139 @@ class Switching(NamedTuple):
     labels: Ints
     length: float
 
+    @property
+    def exact(self) -> bool:
+        return all(law.exact for law in self.laws)
 
-def search(equation: Equation, seeds: Iterable[Ints]) -> Switching | None:
-    """Start from the best of the seeds, and add laws while the description length falls."""
-    starts = [_settle(equation, seed) for seed in (np.zeros(len(equation.rows), int), *seeds)]
-    best = min(filter(None, starts), key=lambda each: each.length, default=None)
-    if best is None:
+    @property
+    def unexplained(self) -> float:
+        """Any spread narrows when it is cut up, so misfit counts once for each effective law."""
+        shares = np.bincount(self.labels) / len(self.labels)
+        pieces = 1 if self.exact else np.exp(-shares @ np.log(shares))
+        return float(unexplained(self.laws) * pieces)
+
+    @property
+    def switches(self) -> Ints:
+        return np.flatnonzero(changes(self.labels) & ~self.laws[0].equation.first)
+
+
+def search(equation: Equation, seeds: Sequence[Ints]) -> Switching | None:
+    """The laws with the shortest description, among linear ones and among all.
+
+    Linear laws get a search of their own, since one polynomial can nearly pass for several.
+    """
+    linear = equation.up_to(1)
+    if not (simple := start(linear, seeds)):
         return None
-    for _ in range(2 * MOST_LAWS):
-        if len(best.laws) >= MOST_LAWS:
-            break
+    if simple.exact:
+        return _join_pieces(equation, grow(linear, simple))
+    rich = start(equation, seeds) or simple
+    simple = grow(linear, simple, len(rich.laws) + 1 if rich.unexplained < CRISP else MOST_LAWS)
+    if not simple.exact or len(simple.laws) > len(rich.laws):
+        rich = grow(equation, _shortest(rich, _settle(equation, simple.labels)))
+    return _join_pieces(equation, _shortest(simple, rich))
+
+
+def start(equation: Equation, seeds: Iterable[Ints] = ()) -> Switching | None:
+    """The best of one law, and of what the seeds settle into."""
+    best = _settle(equation, np.zeros(len(equation.rows), int))
+    for seed in seeds:
+        if best and not best.exact and seed.any():
+            best = _shortest(best, _settle(equation, seed))
+    return best
+
+
+def grow(equation: Equation, best: Switching, most: int = MOST_LAWS) -> Switching:
+    """Add laws while that pays and leads anywhere, then drop those that no longer pay."""
+    while len(best.laws) < most:
         tried = (_settle(equation, each) for each in islice(_proposals(equation, best), TRIES))
-        enough = best.length - SETTLED * len(best.labels) - 10
-        if not (better := next((each for each in tried if each and each.length < enough), None)):
+        if not (better := next((each for each in tried if each and _improves(each, best)), None)):
             break
         best = better
-    return _join_pieces(equation, _drop_idle(equation, best))
+    for law in sorted(best.laws, key=lambda law: len(law.core)):
+        if others := [other for other in best.laws if other is not law]:
+            best = _shortest(_decode(others), best)
+    return best
 
 
-def _decode(equation: Equation, laws: Sequence[Law]) -> Switching:
-    labels = decode(equation.costs(laws).T, equation.first)
+def _shortest(one: Switching, other: Switching | None) -> Switching:
+    return other if other and other.length < one.length else one
+
+
+def _improves(new: Switching, old: Switching) -> bool:
+    promising = sum(not law.exact for law in new.laws) <= 2 or new.unexplained < old.unexplained
+    return promising and new.length < old.length - SWITCH_PRICE - SETTLED * len(old.labels)
+
+
+def _decode(laws: Sequence[Law]) -> Switching:
+    labels = decode(costs(laws).T, laws[0].equation.first)
     used, labels = [laws[at] for at in np.flatnonzero(np.bincount(labels))], joint(labels)
-    return Switching(used, labels, equation.length(used, labels))
+    return Switching(used, labels, length(used, labels))
 
 
 def _settle(equation: Equation, labels: Ints) -> Switching | None:
     """Fit and decode in turn while that pays, then pool the laws that have come to agree."""
     best = None
     for _ in range(ROUNDS):
-        laws = [law for each in range(labels.max() + 1) if (law := equation.fit(labels == each))]
-        if not laws:
-            break
-        found = _decode(equation, laws)
-        if best and found.length >= best.length:
+        laws = [law for each in range(labels.max() + 1) if (law := fit(equation, labels == each))]
+        found = _decode(laws) if laws else None
+        if not found or (best and found.length >= best.length):
             break
         best, moved, labels = found, np.mean(found.labels != labels), found.labels
         if moved < SETTLED:
             break
-    if best and len(laws := equation.pool(best.laws, best.labels)[0]) < len(best.laws):
-        return _decode(equation, laws)
+    if best and len(laws := pool(equation, best.laws, best.labels)[0]) < len(best.laws):
+        return _decode(laws)
     return best
 
 
 def _proposals(equation: Equation, found: Switching) -> Iterator[Ints]:
-    """Labels with a new law for some of the points that fit badly, the most promising first."""
-    errors = equation.errors(found.laws, found.labels)
-    spreads = np.array([equation.spreads(law) for law in found.laws]).T[:, found.labels]
-    excess = np.log1p((errors[-1] / (STRAY * equation.floors[-1])) ** 2)
-    masks: list[Bools] = []
-    for window in {0, len(errors) - 1}:
-        strays = errors[window] / spreads[window] / STRAY
-        masks += [strays > 1, strays < -1]
-    for label, law in enumerate(found.laws):
-        if not equation.exact(law):
-            masks += [(found.labels == label) & (side * errors[-1] > 0) for side in (1, -1)]
-    starts, lengths = runs(changes(found.labels) | changes(excess > np.log(2)) | equation.first)
-    shortest = 2 * (equation.reach(equation.widths[-1]) + equation.order) + 2
-    bad = np.flatnonzero((excess[starts] > np.log(2)) & (lengths > shortest))
-    total = np.cumsum(lengths[bad])
-    points = np.arange(len(excess))
-    for run in np.unique(
-        bad[np.searchsorted(total, total[-1] * np.linspace(0.1, 0.9, 5))] if len(bad) else []
-    ):
-        masks.append((points >= starts[run]) & (points < starts[run] + lengths[run]))
-
+    """Labels with one law more, the most promising first."""
+    laws, labels, _ = found
+    points = np.arange(len(labels))
+    span = 2 * (equation.reach(equation.widths[-1]) + equation.order + 1)
     gains = []
-    for law in filter(None, map(equation.fit, masks)):
-        if law:
-            costs = equation.costs([*found.laws, law])
-            gain = costs[found.labels, points] - costs[-1]
-            blocks = np.add.reduceat(gain, points[:: 2 * shortest])
-            gains.append((np.maximum(blocks - 5, 0).sum(), law))
+    for law in filter(None, _new_laws(equation, found, span)):
+        cost = costs([*laws, law])
+        gain = cost[labels, points] - cost[-1]
+        visits = (np.add.reduceat(gain, points[::size]) for size in (4, span // 2, 2 * span))
+        gains.append((max(np.maximum(each - SWITCH_PRICE, 0).sum() for each in visits), law))
     for gain, law in sorted(gains, key=lambda each: -each[0]):
-        if gain > 20:
-            yield _decode(equation, [*found.laws, law]).labels
+        if gain > SWITCH_PRICE:
+            yield _decode([*laws, law]).labels
 
 
-def _drop_idle(equation: Equation, found: Switching) -> Switching:
-    for law in sorted(found.laws, key=lambda law: len(law.core)):
-        if others := [other for other in found.laws if other is not law]:
-            found = min(_decode(equation, others), found, key=lambda each: each.length)
-    return found
+def _new_laws(equation: Equation, found: Switching, span: int) -> Iterator[Law | None]:
+    """For outliers of either sign, either side of an inexact law, and stretches of misfit."""
+    laws, labels, _ = found
+    left, spreads = errors(laws, labels), np.array([law.spreads for law in laws]).T[:, labels]
+    for signed in (left, -left):
+        for window in {0, len(left) - 1}:
+            yield fit(equation, signed[window] > STRAY * spreads[window])
+        for label in (label for label, law in enumerate(laws) if not law.exact):
+            yield fit(equation, (labels == label) & (signed[-1] > 0))
+    excess = np.log(np.maximum(np.abs(left[-1]) / (STRAY * equation.floors[-1]), 1))
+    total = np.cumsum(smooth(excess, 0, span, span // 2))
+    for at, spans in enumerate(TRIALS if total[-1] else ()):
+        centre = np.searchsorted(total, total[-1] * (at + 0.5) / len(TRIALS))
+        yield fit(equation, np.abs(np.arange(len(labels)) - centre) < spans * span / 2, trial=True)
 
 
 def _join_pieces(equation: Equation, found: Switching) -> Switching:
-    """A switch is a discontinuity. Laws that agree where they hand over are pieces of one curve."""
-    laws, labels = found.laws, found.labels
-    at = np.flatnonzero(changes(labels) & ~equation.first)
-    mode = np.arange(len(laws))
-    for one, other in combinations(range(len(laws)), 2):
-        here = at[np.isin(labels[at], (one, other)) & np.isin(labels[at - 1], (one, other))]
-        if len(here):
-            gap = np.abs(laws[one].residuals[-1] - laws[other].residuals[-1])
-            spread = max(equation.spreads(laws[each])[-1] for each in (one, other))
-            if np.median(gap[here]) < STRAY * spread:
-                mode[mode == mode[other]] = mode[one]
-    if len(set(mode)) == len(laws):
-        return found
-    labels = joint(mode[labels])
-    joined = [law for each in range(labels.max() + 1) if (law := equation.fit(labels == each))]
-    return _decode(equation, joined)
+    """A switch is a discontinuity. Laws that agree where they hand over are pieces of one curve.
+
+    But they stay apart if no one law comes near both: a mode may end at its equilibrium.
+    """
+    laws, labels, at = found.laws, found.labels, found.switches
+    for pair in combinations(range(len(laws)), 2):
+        one, other = two = [laws[each] for each in pair]
+        here = at[np.isin(labels[at], pair) & np.isin(labels[at - 1], pair)]
+        gaps = np.abs(one.residuals[-1, here] - other.residuals[-1, here])
+        if gaps.sum() <= len(here) * GAP * max(
+            equation.noises[-1], one.misfit, other.misfit
+        ) and len(here):
+            both = fit(equation, np.isin(labels, pair))
+            if both and unexplained([both]) < unexplained(two) + CRISP / 2:
+                fewer = _decode([both, *(law for law in laws if law not in two)])
+                return _join_pieces(equation, fewer)
+    return found

@@ -57,8 +57,10 @@ def _flow_costs(trace: Trace, name: str, flows: Sequence[Flow], causal: bool) ->
     values, missing = readings(trace, {name, *names})
     residuals = np.array([_residual(values, name, flow, step) for flow in flows])
     doubts = {order: doubt(missing, trace.first, order) for order in set(orders.tolist())}
+    levels = not names and not orders.any()
     total = np.zeros(residuals.shape)
-    for width in widths(max(round(flow.window / step) for flow in flows)):
+    windows = [round(flow.window / step) for flow in flows]
+    for width in widths(max(windows), min(windows)):
         cost, known = np.empty(residuals.shape), np.ones(len(trace), bool)
         for order, doubted in doubts.items():
             some = np.flatnonzero(orders == order)
@@ -66,8 +68,10 @@ def _flow_costs(trace: Trace, name: str, flows: Sequence[Flow], causal: bool) ->
             spreads = np.array([[spread_at(flows[each], width, step)] for each in some])
             cost[some] = surprise(smooth(residuals[some], order, width, lead), spreads)
             known &= smooth(doubted, order, width, lead, BREAK) <= MOST_MISSING
-        total += (bounded(cost) if orders.any() else cost) * (known / width)
-    if not orders.any():  # Readings of a level that remember the last one tell less.
+        total += (cost if levels else bounded(cost)) * (known / width)
+    if not causal and orders.max() == 2:  # Its equation is centred on a row, not on a step.
+        total[:, 1:] = (total[:, 1:] + total[:, :-1]) / 2
+    if levels:  # Readings of a level that remember the last one tell less.
         memory = max(float(np.median([flow.memory for flow in flows])), 0)
         total *= (1 - memory) / (1 + memory)
     return total
@@ -138,9 +142,10 @@ def doubt(missing: Bools, breaks: Bools, order: int) -> Floats:
     return _stencil(missing.astype(float), 0, order) + across
 
 
-def widths(longest: int) -> list[int]:
-    """The windows, in rows, from short to long."""
-    return sorted({max(round(longest / 2**halved), 1) for halved in range(WINDOWS)})
+def widths(longest: int, shortest: float) -> list[int]:
+    """The windows, in rows, from short to long: `WINDOWS` of them, or more to reach `shortest`."""
+    count = max(WINDOWS, 1 + round(math.log2(max(longest, 1) / max(shortest, 1))))
+    return sorted({max(round(longest / 2**halved), 1) for halved in range(count)})
 
 
 def span(order: int, width: int) -> int:
