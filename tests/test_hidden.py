@@ -1,0 +1,90 @@
+"""Hidden state, on generated worlds whose truth is known."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import qmodel
+from benchmarks import generated_worlds as worlds
+from benchmarks.learning import ideal_score, score
+
+
+@pytest.mark.parametrize("latch", [False, True])
+def test_a_hidden_valve_is_found_and_named(latch):
+    system, share = score(partial(worlds.tank, 33, latch=latch))
+    name = "set by close valve and open valve" if latch else "toggled by press button"
+    assert [(hidden.name, hidden.values) for hidden in system.hidden] == [(name, 2)]
+    assert share >= 0.98 and len(system.states) <= 16
+
+
+@pytest.mark.parametrize(("size", "shows"), [(2, "lamp"), (3, "flash"), (4, "odds"), (4, "back")])
+def test_a_hidden_dial_gets_as_many_values_as_it_has(size, shows):
+    system, share = score(partial(worlds.dial, size, shows), seed=5)
+    assert [hidden.values for hidden in system.hidden] == [size]
+    assert share >= 0.98 and len(system.states) <= 3 * size
+
+
+def test_a_dial_that_slips_is_told_nearly_as_well_as_by_the_true_model():
+    world = partial(worlds.dial, 3, "lamp", fail=0.05)
+    ideal = ideal_score(3, "lamp", 0.05, seed=5)
+    assert ideal - 0.04 <= score(world, seed=5)[1] < 0.99
+
+
+def test_a_slipping_dial_that_gates_a_quantity_keeps_all_its_positions():
+    random = np.random.default_rng(1)
+    action = random.choice(["", "select", "start"], 12_000, p=[0.88, 0.04, 0.08])
+    worked = random.random(12_000) > 0.05
+    position = np.cumsum(worked & (action == "select")) % 4
+    on = np.cumsum(worked & (action == "start") & (position == 3)) % 2
+    flow = np.convolve(on, 10 / 2.0 ** np.arange(9))[:12_000] + random.normal(0, 0.3, 12_000)
+    [system] = qmodel.learn({"action": action, "pump.run": on, "pump.flow": flow}).systems
+    assert [hidden.values for hidden in system.hidden] == [4]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chance_invents_nothing(seed):
+    [system] = qmodel.learn(worlds.dial(3, "chance", seed)[0]).systems
+    assert not system.hidden and len(system.states) == 2
+    presses = [t.probability for t in system.transitions if t.action == "press button"]
+    assert presses == pytest.approx([0.5] * 4, abs=0.1)
+
+
+def test_a_large_machine_in_plain_sight_has_nothing_hidden():
+    [system] = qmodel.learn(worlds.Machine.random(200, 200, 3).walk(8000)[0]).systems
+    assert not system.hidden and len(system.states) <= 200
+
+
+@pytest.mark.parametrize("episode", [20, None])
+def test_a_machine_behind_few_outputs_is_recovered(episode):
+    machine = worlds.Machine.random(24, 4, 3, kind=7)
+    model = qmodel.learn(machine.walk(40_000, episode)[0])
+    log, needed = machine.walk(5000, episode, seed=1)
+    assert 24 <= len(model.systems[0].states) <= 27
+    assert (-np.log2(qmodel.check(model, log).track.probability) - needed).mean() < 0.02
+
+
+def test_a_program_remembers_through_loops_what_decides_a_branch():
+    system, share = score(worlds.washer)
+    assert share > 0.99 and len(system.states) == 10
+
+
+def test_a_long_step_is_told_from_pulses_of_the_same_output():
+    log = [(0, "idle")] * 20 + [(1, "heat")] * 40 + ([(0, "hold")] * 5 + [(1, "hold")] * 3) * 7
+    steam, truth = map(np.array, zip(*(log + [(2, "cool")] * 30) * 40, strict=True))
+    assert score(lambda seed: ({"steam": steam}, truth))[1] > 0.99
+
+
+def test_a_slow_effect_is_its_actions_and_not_times():
+    random, actions, door = np.random.default_rng(0), [], []
+    for _ in range(40):
+        idle = random.integers(30, 200)
+        actions += [""] * idle + ["ring bell"] + [""] * 69
+        door += [0] * (idle + 50) + [1] * 20
+    [system] = qmodel.learn({"action": np.array(actions), "door": np.array(door)}).systems
+    labels = {state.id: state.label for state in system.states}
+    assert {(labels[t.source], t.action, labels[t.target]) for t in system.transitions} == {
+        ("door off", "ring bell", "after ring bell"),
+        ("after ring bell", None, "door on"),
+        ("door on", None, "door off"),
+    }
