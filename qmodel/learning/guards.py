@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,56 +36,90 @@ class Causes:
     """For each state with a reset that leaves it as it is, the rows of those resets."""
 
 
-def find_causes(
-    trace: Trace,
-    group: Group,
-    state: Ints,
-    step: Ints,
-    flows: Sequence[Mapping[str, Flow]],
-    action: Ints,
-) -> Causes:
-    """`step` has, for each state, its mode and anything hidden; `flows` has each state's flows."""
-    own = [signal.name for signal in group.signals if signal.travels]
-    search = GuardSearch(trace, own + group.causes)
-    causes, steps = Causes(), step[state]
-    jumps = {name: find_jumps(trace, name) for name in own}
-    reach = SKEW + max(signal.blur for signal in group.signals)
-    jumped = np.zeros(len(trace), bool)
-    if group.mode is not None and own:  # Quantities that follow laws may jump within a mode.
-        rows = np.unique(np.concatenate(list(jumps.values())))
-        rows = rows[np.diff(rows, prepend=-reach - 1) > reach]
-        jumped[rows[~_near(rows, np.flatnonzero(changes(steps) | trace.first), reach)]] = True
-    starts, lengths = runs(changes(steps) | trace.first | jumped)
-    stops = starts + lengths
-    timed = np.flatnonzero(stops < len(trace))
-    timed = timed[~trace.first[stops[timed]] & (action[stops[timed]] == 0)]
-    for visits in _commonest(joint(steps[starts[timed]], steps[stops[timed]]), timed):
-        alike, at = np.flatnonzero(steps[starts] == steps[starts[visits[0]]]), stops[visits]
-        guard = search.of_time(starts[alike], stops[alike], np.isin(alike, visits))
-        resets = fit_resets(trace, flows[state[at[0] - 1]], flows[state[at[0]]], at)
-        resets = tuple(
-            reset
-            for reset in resets
-            if (group.mode is not None and reset.derivative)
-            or _near(at, jumps[reset.variable], reach).mean() > 0.5
-        )
-        if jumped[at[0]] and not resets:
-            continue
-        for source, target in _ends(state, at, jumped[at[0]]):
-            causes.resets[source, 0, target] = resets
-            causes.guards |= {(source, 0, target): guard} if guard else {}
-            causes.loops |= {source: at} if source == target else {}
+class Labels(NamedTuple):
+    """What each state belongs to."""
 
-    done = np.flatnonzero((action > 0) & ~trace.first)
-    situation = joint(state[done - 1], action[done])
-    outcome = joint(situation, state[done])
-    unsure = np.bincount(outcome)[outcome] < np.bincount(situation)[situation]
-    open_ = np.flatnonzero(unsure & (state[done] != state[done - 1]))
-    for tries in _commonest(joint(outcome[open_]), open_) if search.variables else ():
-        rows, row = done[situation == situation[tries[0]]], done[tries[0]]
-        if guard := search.of_action(rows, state[rows] == state[row]):
-            causes.guards[int(state[row - 1]), int(action[row]), int(state[row])] = guard
-    return causes
+    setting: Ints
+    """Of the switches or, where there are none, the mode."""
+    step: Ints
+    """Its mode, with anything hidden."""
+    flows: Sequence[Mapping[str, Flow]]
+
+
+def find_causes(trace: Trace, group: Group, state: Ints, labels: Labels, action: Ints) -> Causes:
+    """A change of setting has one guard for all of a mode's states. Any other is a state's own."""
+    finder = _Finder(trace, group, state, labels, action)
+    finder.explain_time(labels.step, switching=True)
+    if group.mode is None:
+        finder.explain_time(np.arange(len(labels.step)), switching=False)
+    finder.explain_actions()
+    return finder.causes
+
+
+class _Finder:
+    def __init__(
+        self, trace: Trace, group: Group, state: Ints, labels: Labels, action: Ints
+    ) -> None:
+        self.trace, self.state, self.labels, self.action = trace, state, labels, action
+        own = [signal.name for signal in group.signals if signal.travels]
+        self.anywhere = GuardSearch(trace, own + group.causes)
+        self.outside = GuardSearch(trace, group.causes)
+        self.lawful, self.causes = group.mode is not None, Causes()
+        self.jumps = {name: find_jumps(trace, name) for name in own}
+        self.reach = SKEW + max(signal.blur for signal in group.signals)
+
+    def explain_time(self, units: Ints, switching: bool) -> None:
+        trace, state, (setting, step, _) = self.trace, self.state, self.labels
+        unit = units[state]
+        begins = changes(unit) | trace.first
+        jumped = self._jumps_within(begins)
+        starts, lengths = runs(begins | jumped)
+        stops = starts + lengths
+        timed = np.flatnonzero(np.append(~trace.first & (self.action == 0), False)[stops])
+        old, new = state[stops[timed] - 1], state[stops[timed]]
+        wanted = ((setting[old] != setting[new]) == switching) & (step[old] != step[new])
+        timed = timed[wanted | jumped[stops[timed]]]
+        for visits in _commonest(joint(unit[starts[timed]], unit[stops[timed]]), timed):
+            alike, at = np.flatnonzero(unit[starts] == unit[starts[visits[0]]]), stops[visits]
+            resets = self._resets(at)
+            if jumped[at[0]] and not resets:
+                continue
+            guard = self.anywhere.of_time(starts[alike], stops[alike], np.isin(alike, visits))
+            for source, target in _ends(state, at, jumped[at[0]]):
+                self.causes.resets[source, 0, target] = resets
+                self.causes.guards |= {(source, 0, target): guard} if guard else {}
+                self.causes.loops |= {source: at} if source == target else {}
+
+    def explain_actions(self) -> None:
+        """Where a quantity is left in a state says nothing of an action, unless a switch does."""
+        state, action, setting = self.state, self.action, self.labels.setting
+        done = np.flatnonzero((action > 0) & ~self.trace.first)
+        situation = joint(state[done - 1], action[done])
+        outcome = joint(situation, state[done])
+        unsure = np.bincount(outcome)[outcome] < np.bincount(situation)[situation]
+        open_ = np.flatnonzero(unsure & (state[done] != state[done - 1]))
+        for tries in _commonest(joint(outcome[open_]), open_) if self.anywhere.variables else ():
+            rows, row = done[situation == situation[tries[0]]], done[tries[0]]
+            search = self.anywhere if np.ptp(setting[state[rows]]) else self.outside
+            if guard := search.of_action(rows, state[rows] == state[row]):
+                self.causes.guards[int(state[row - 1]), int(action[row]), int(state[row])] = guard
+
+    def _jumps_within(self, begins: Bools) -> Bools:
+        """Where quantities that follow laws of their own jump, and their mode goes on."""
+        jumped = np.zeros(len(begins), bool)
+        if self.lawful and self.jumps:
+            rows = np.unique(np.concatenate(list(self.jumps.values())))
+            rows = rows[np.diff(rows, prepend=-self.reach - 1) > self.reach]
+            jumped[rows[~_near(rows, np.flatnonzero(begins), self.reach)]] = True
+        return jumped
+
+    def _resets(self, rows: Ints) -> tuple[Reset, ...]:
+        """Only exact laws show a jump in a derivative. A jump in a value must be seen."""
+        before, after = (self.labels.flows[self.state[rows[0] - back]] for back in (1, 0))
+        seen = {n for n, at in self.jumps.items() if _near(rows, at, self.reach).mean() > 0.5}
+        after = {name: flow for name, flow in after.items() if self.lawful or name in seen}
+        resets = fit_resets(self.trace, before, after, rows)
+        return tuple(one for one in resets if one.derivative or one.variable in seen)
 
 
 def _near(rows: Ints, others: Ints, reach: int) -> Bools:

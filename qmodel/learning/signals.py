@@ -175,8 +175,9 @@ def aligned(signal: Signal, causes: Iterable[Ints]) -> Signal:
         later = np.minimum(np.searchsorted(at, starts), len(at) - 1)
         around = at[[np.maximum(later - 1, 0), later]]
         nearest = np.where(np.abs(around[0] - starts) <= np.abs(around[1] - starts), *around)
-        off = np.where(loose, np.abs(nearest - starts), rows)
-        chance = loose.sum() * min(len(at) * (2 * reach + 1) / rows, 1)
+        # An effect may really come a row late, but never early.
+        off = np.where(loose, np.abs(nearest - starts) + (nearest < starts), rows)
+        chance = loose.sum() * min(len(at) * 2 * reach / rows, 1)
         if excess(np.count_nonzero(off <= reach), chance) > _CAUSE_BITS:
             moved, gap = np.where(off < gap, nearest, moved), np.minimum(off, gap)
     episode = np.cumsum(signal.first)

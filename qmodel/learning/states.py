@@ -33,7 +33,7 @@ class Visible:
     stretches: Stretches
     state: Ints
     own: Bools
-    """Whether a stretch shows its state's own values, and is not a transient that was given to it."""
+    """Whether a stretch shows its state's own values, and is no transient that was given to it."""
     mode: Ints
     """The combination of the discrete variables."""
     waiting: Ints

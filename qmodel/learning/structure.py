@@ -17,7 +17,7 @@ from qmodel.arrays import (
 )
 from qmodel.learning.flows import fit_flows
 from qmodel.learning.grouping import Group
-from qmodel.learning.guards import Causes, action_cuts, find_causes, thresholds, with_cuts
+from qmodel.learning.guards import Causes, Labels, action_cuts, find_causes, thresholds, with_cuts
 from qmodel.learning.hidden.search import Whole, with_hidden
 from qmodel.learning.modes import split_states
 from qmodel.learning.score import excess
@@ -63,9 +63,12 @@ def find_structure(found: Survey, group: Group, unclaimed: set[str]) -> Structur
             break
         unclaimed = unclaimed & working
     whole = _in_the_log(_with_hidden_flows(found, group, whole), found.rows)
-    mode, flows = _modes(found, group, visible, whole)
+    setting = _usual(whole, np.repeat(visible.mode, visible.stretches.length))
+    mode, flows = _modes(found, group, visible, whole, setting)
     step = joint(mode, *(value[examples(whole.state)] for value in whole.hidden.values()))
-    causes = find_causes(trace, group, whole.state, step, [flows[each] for each in mode], action)
+    causes = find_causes(
+        trace, group, whole.state, Labels(setting, step, [flows[each] for each in mode]), action
+    )
     return Structure(group, visible, whole, group.actions | unclaimed, mode, flows, causes)
 
 
@@ -125,8 +128,13 @@ def _in_the_log(whole: Whole, rows: Ints | slice) -> Whole:
     return Whole(in_order_of_appearance(filled(whole.state, seen)), whole.own & seen, hidden)
 
 
+def _usual(whole: Whole, labels: Ints) -> Ints:
+    """The commonest label in each state's own rows."""
+    return np.asarray(table(whole.state, labels, whole.own + 1e-6).argmax(1))
+
+
 def _modes(
-    found: Survey, group: Group, visible: Visible, whole: Whole
+    found: Survey, group: Group, visible: Visible, whole: Whole, setting: Ints
 ) -> tuple[Ints, list[dict[str, Flow]]]:
     """The mode of each state: its setting, and which flows the leading quantities follow."""
     state, quantities = whole.state, [signal for signal in group.signals if signal.measured]
@@ -134,17 +142,15 @@ def _modes(
     levels = [signal.name for signal in quantities if not signal.travels]
     inputs = [s.name for s in group.outside if s.name not in found.even.categories]
 
-    def usual(labels: Ints) -> Ints:
-        return np.asarray(table(state, labels, whole.own + 1e-6).argmax(1))
-
     def fit(mode: Ints) -> list[dict[str, Flow]]:
         return fit_flows(found.even, travelling, levels, inputs, mode[state])
 
-    turned = [usual(value) for h, value in whole.hidden.items() if h.actions or h.name == BY_FLOW]
-    setting = usual(np.repeat(visible.mode, visible.stretches.length))
+    turned = [
+        _usual(whole, value) for h, value in whole.hidden.items() if h.actions or h.name == BY_FLOW
+    ]
     if group.mode is not None:
         return (mode := in_order_of_appearance(setting)), fit(mode)
-    gists = (usual(signal.gist[signal.phase]) for signal in visible.measured)
+    gists = (_usual(whole, signal.gist[signal.phase]) for signal in visible.measured)
     fine = in_order_of_appearance(joint(setting, *turned, *gists))
     flows, known = fit(fine), dict[object, int]()
     leading = [tuple(each[signal.name] for signal in visible.measured) for each in flows]

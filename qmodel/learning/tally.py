@@ -28,6 +28,8 @@ from qmodel.trace.trace import Trace
 
 _USUAL = 0.15
 """The share of a state's rows that makes a zone one of the state's."""
+_PAST = 0.05
+"""The share of a state's rows that may lie past a threshold that bounds it."""
 _MOSTLY = 0.55
 """The share of a state's rows that must have one trend. With less it is "don't know"."""
 
@@ -152,10 +154,8 @@ def narrow(
                 inside = [n for n, region in enumerate(regions) if span.includes(region)]
                 share = np.append(0, np.pad(shares, (0, len(regions)), "edge"))
                 cuts = [n for n in inside[1:] if regions[n].low in edges]
-                low = max([inside[0], *(n for n in cuts if share[n] < _USUAL)])
-                high = min(
-                    [inside[-1], *(n - 1 for n in cuts if n > low and 1 - share[n] < _USUAL)]
-                )
+                low = max([inside[0], *(n for n in cuts if share[n] < _PAST)])
+                high = min([inside[-1], *(n - 1 for n in cuts if n > low and 1 - share[n] < _PAST)])
                 if (low, high) != (inside[0], inside[-1]):
                     found[number] = replace(quality, region=hull(regions[low], regions[high]))
     misfit = misfits(sense, found)[state, reading]

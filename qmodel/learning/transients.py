@@ -1,4 +1,4 @@
-"""Transients: the moments between two states in which one variable has changed and another not yet."""
+"""Transients: the moments in which one variable has changed, and another not yet."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

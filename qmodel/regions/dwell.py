@@ -110,18 +110,18 @@ def _rests(values: Floats, motion: Motion) -> list[Interval]:
     leaps = np.abs(motion.jump) > SIGMAS * max(motion.noise, motion.resolution)
     stay = np.cumsum(~motion.rests | leaps | motion.begins)[at]
     longest = np.lexsort((-segments.length[at], stay))
-    at = at[longest[changes(stay)]]
+    rests, at = at, at[longest[changes(stay)]]
     times = segments.length[at] / len(values) * max(len(at) / _STAYS, 1)
     at, times = (each[spaced(len(at), _STAYS)] for each in (at, times))
-    places = (segments.mean[at] - values.min()) / motion.range
-    found = crowds(places, times, resolution / motion.range)
+    place = (segments.mean - values.min()) / motion.range
+    found = crowds(place[at], times, resolution / motion.range)
     # A count splashes about its limit by a few steps, and stops now here and now there.
     reach = min(_STEPS * max(quantum(values), resolution) / motion.range, WIDEST / 3)
     reach = max(reach, motion.noise / motion.range)
-    spans = sorted((places[crowd].min() - reach, places[crowd].max() + reach) for crowd in found)
+    spans = sorted((place[at[one]].min() - reach, place[at[one]].max() + reach) for one in found)
     marks = []
     for low, high in _joined(spans, reach):
-        near = at[(low <= places) & (places <= high)]
+        near = rests[(low <= place[rests]) & (place[rests] <= high)]
         # The ends of a rest may still belong to the moves on either side.
         trim = np.maximum(segments.length[near] // 8, motion.hold)
         held = values[_ranges(segments.start[near] + trim, segments.length[near] - 2 * trim)]

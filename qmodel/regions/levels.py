@@ -70,7 +70,8 @@ def crowds(places: Floats, times: Floats, resolution: float) -> Iterator[Bools]:
         )
         width = (full[high] - full[low]) / _BINS + 12**0.5 * resolution
         margin = np.minimum(full[low], _BINS - 1 - full[high]) / _BINS
-        limit = margin <= 8 * resolution  # Noise reaches 4 σ beyond, and σ is twice the resolution.
+        # Noise reaches 4 σ beyond a limit, and σ is twice the resolution.
+        limit = margin <= np.maximum(8 * resolution, width)
         expected = width * (left.sum() + 1) / max(np.ptp(full) / _BINS, _LEAST_SPAN)
         nats = (count * np.log(count / expected) - count + expected) * (
             count > _CONTRAST / (1 + limit) * expected

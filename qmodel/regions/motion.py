@@ -50,11 +50,11 @@ class Motion:
     def of(cls, values: Floats, first: Bools) -> "Motion":
         """The motion of values that are not all the same, and have none missing."""
         motion = cls._held(values, first, hold(values))
-        if not motion.travels and motion.hold == 1:  # Noise hides stairs from all but segments.
-            if (rows := hold(motion.segments.each_row(motion.segments.mean))) > 1:
-                stairs = cls._held(values, first, rows)
-                return stairs if stairs.travels and rows <= _LONGEST_STAIR else motion
-        return motion
+        if motion.travels or motion.hold > 1:
+            return motion
+        rows = hold(motion.segments.each_row(motion.segments.mean))  # Stairs that noise had hidden.
+        stairs = cls._held(values, first, rows) if 1 < rows <= _LONGEST_STAIR else motion
+        return stairs if stairs.travels else motion
 
     @classmethod
     def _held(cls, values: Floats, first: Bools, rows: int) -> "Motion":
