@@ -185,8 +185,11 @@ class _Merger:
     def _share(self, one: Members, other: Members) -> float:
         """The share of all that two groups' modes tell, which both tell."""
         if (one, other) not in self._shares:
-            ours, theirs = self._mode(one), self._mode(other)
-            share = information(ours, theirs) / (entropy(joint(ours, theirs)) or 1)
+            # Two switches that work one quantity need have nothing else in common.
+            lone = not any(signal.measured for signal in one)
+            parts = [frozenset([signal]) for signal in other] if lone else [other]
+            ours, theirs = self._mode(one), map(self._mode, parts)
+            share = max(information(ours, t) / (entropy(joint(ours, t)) or 1) for t in theirs)
             self._shares[one, other] = round(share, 9)
         return self._shares[one, other]
 

@@ -65,7 +65,11 @@ class _Finder:
         self.anywhere = GuardSearch(trace, own + group.causes)
         self.outside = GuardSearch(trace, group.causes)
         self.lawful, self.causes = group.mode is not None, Causes()
-        self.jumps = {name: find_jumps(trace, name) for name in own}
+        self.jumps = {
+            s.name: find_jumps(trace, s.name)
+            for s in group.signals
+            if s.travels and s.motion and s.motion.hold == 1
+        }
         self.reach = SKEW + max(signal.blur for signal in group.signals)
 
     def explain_time(self, units: Ints, switching: bool) -> None:

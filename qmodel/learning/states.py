@@ -22,7 +22,7 @@ PROGRAM = 5
 """So many switches in one system are taken to be run by a program."""
 _AHEAD = 0.7
 """What a bit of doubt about the next state weighs, against one about a row's quantities."""
-_FURTHER_BITS = 0.1
+_FURTHER_BITS = 0.25
 """What a quantity must save in a row, to split states that there are already."""
 _SAMPLE = 12_000
 """The stretches on which variables are chosen."""
@@ -183,25 +183,33 @@ def _quantities(
             return entropy(both, weights[signal]) - entropy(state, weights[signal])
         return _scatter(signal.levels[phases[signal]], state, sample.length)
 
-    def cost(chosen: list[Signal]) -> float:
+    def cost(chosen: list[Signal]) -> tuple[float, float]:
+        """The bits for a row and for what comes next, and the reader's price."""
         state = _split(sample, mode, chosen)[0]
         # Sensors repeat each other, so their bits add up like errors, and not in full.
         bits = sum(unexplained(signal, state) for signal in measured) / math.sqrt(len(measured))
         moved = np.flatnonzero(changes(state) & ~sample.first)
         ahead = conditional_entropy(joint(state[moved - 1], sample.action[moved]), state[moved])
-        # What the switches drive is the point of the machine, however many states that takes.
-        size = (state if len(chosen) > 1 or program else mode).max() + 1
-        return bits + _AHEAD * ahead**2 + (_program_price if program else reading_price)(int(size))
+        price = (_program_price if program else reading_price)(int(state.max()) + 1)
+        return bits + _AHEAD * ahead**2, price
 
     chosen: list[Signal] = []
-    least, candidates = cost([]) if measured else 0.0, measured
+    least, candidates = cost([]) if measured else (0.0, 0.0), measured
     while candidates:
         costs = {signal: cost([*chosen, signal]) for signal in candidates}
-        needed = least - _FURTHER_BITS * (1 + 2 * len(chosen)) if chosen or mode.any() else np.inf
-        candidates = sorted((s for s in candidates if costs[s] < needed), key=costs.__getitem__)
+
+        def pays(signal: Signal) -> bool:
+            saved, price = np.subtract(least, costs[signal]) * (1, -1)  # noqa: B023
+            if chosen or program or not signal.travels:
+                return bool(saved > price + _FURTHER_BITS)
+            # What the switches drive is the point of a machine, however many states that takes.
+            return bool(saved > _FURTHER_BITS or not mode.any())
+
+        candidates = list(filter(pays, candidates))
         if candidates:
-            least = costs[candidates[0]]
-            chosen.append(candidates.pop(0))
+            chosen.append(min(candidates, key=lambda signal: sum(costs[signal])))
+            least = costs[chosen[-1]]
+            candidates.remove(chosen[-1])
     return chosen
 
 

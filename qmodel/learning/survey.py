@@ -75,10 +75,19 @@ def survey(trace: Trace, rules: RuleSet) -> Survey:
     for signal in (signal for group in groups for signal in group.signals):
         senses[signal.name] = signal.sense
         del left_out[signal.name]
+    # A level that follows another system's switches is no cause, and they may be.
+    instead = {
+        signal.name: switches
+        for group in groups
+        if (switches := [signal.name for signal in group.signals if not signal.measured])
+        for signal in group.signals
+        if signal.measured and not signal.travels
+    }
     tested = list(_rule_links(rules, senses, senses))
     for group in groups:
         named = [signal.name for signal in group.outside]
         named += [link.cause for link in tested if link.effect in group.names]
+        named = [cause for name in named for cause in instead.get(name, [name])]
         group.causes = [name for name in dict.fromkeys(named) if name not in group.names]
     return Survey(even, rows, senses, actions, signals, groups, left_out)
 

@@ -118,9 +118,10 @@ def _rests(values: Floats, motion: Motion) -> list[Interval]:
     # A count splashes about its limit by a few steps, and stops now here and now there.
     reach = min(_STEPS * max(quantum(values), resolution) / motion.range, WIDEST / 3)
     reach = max(reach, motion.noise / motion.range)
-    spans = sorted((place[at[one]].min() - reach, place[at[one]].max() + reach) for one in found)
     marks = []
-    for low, high in _joined(spans, reach):
+    for low, high in _widened(
+        sorted((place[at[c]].min(), place[at[c]].max()) for c in found), reach
+    ):
         near = rests[(low <= place[rests]) & (place[rests] <= high)]
         # The ends of a rest may still belong to the moves on either side.
         trim = np.maximum(segments.length[near] // 8, motion.hold)
@@ -134,15 +135,16 @@ def _is_narrow(mark: Interval, motion: Motion) -> bool:
     return mark.high - mark.low <= 4 / 3 * WIDEST * motion.range + 3 * SIGMAS * motion.flicker
 
 
-def _joined(spans: list[tuple[float, float]], overlap: float) -> list[tuple[float, float]]:
-    """Sorted spans, with those that overlap by so much run together."""
+def _widened(spans: list[tuple[float, float]], reach: float) -> list[tuple[float, float]]:
+    """Sorted spans, run together where they are within reach, and then with that much room."""
     joined = spans[:1]
     for low, high in spans[1:]:
-        if low + overlap <= joined[-1][1] and high - joined[-1][0] <= WIDEST + 2 * overlap:
+        if low - joined[-1][1] <= 2 * reach and high - joined[-1][0] <= max(WIDEST, 2 * reach):
             joined[-1] = joined[-1][0], max(high, joined[-1][1])
         else:
-            joined.append((max(low, math.nextafter(joined[-1][1] - overlap, 2)), high))
-    return joined
+            joined.append((low, high))
+    rooms = (np.clip((WIDEST - high + low) / 2, 0, reach) for low, high in joined)
+    return [(low - room, high + room) for (low, high), room in zip(joined, rooms, strict=True)]
 
 
 def _ranges(starts: Ints, lengths: Ints) -> Ints:

@@ -79,7 +79,7 @@ def crowds(places: Floats, times: Floats, resolution: float) -> Iterator[Bools]:
         nats += np.log(width) * ~limit - _CROWD_NATS
         nats *= limit | (time > _HOME / 30)
         if nats.max() <= 0:
-            nats = (time > _HOME / (1 + 2 * limit)) * (low == high) * time / width
+            nats = (time > np.maximum(_HOME / (1 + 2 * limit), 2 * width)) * time / width
             if not nats.any():
                 return
         best = nats.argmax()
