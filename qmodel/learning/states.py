@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -22,8 +23,8 @@ PROGRAM = 5
 """So many switches in one system are taken to be run by a program."""
 _AHEAD = 0.7
 """What a bit of doubt about the next state weighs, against one about a row's quantities."""
-_FURTHER_BITS = 0.25
-"""What a quantity must save in a row, to split states that there are already."""
+_QUANTITY_BITS = 0.25
+"""What the first quantity must save in a row, to split the modes."""
 _SAMPLE = 12_000
 """The stretches on which variables are chosen."""
 
@@ -173,8 +174,10 @@ def _quantities(
     phases = {signal: signal.phase[sample.start] for signal in measured}
     # Beside switches it is enough to know which way a quantity goes. Alone, also where it rests.
     told = {s: (s.trend + 1 if switches else s.gist)[phases[s]] for s in measured}
-    # Each rise, fall or rest is one observation, however long it lasts.
-    weights = {s: sample.length / sample.spans(told[s]) for s in measured}
+    # Each rise, fall or rest is one observation, however long, if it lasts long enough to place.
+    weights = {
+        s: sample.length / np.maximum(sample.spans(told[s]), 4 * (SKEW + s.blur)) for s in measured
+    }
 
     def unexplained(signal: Signal, state: Ints) -> float:
         """A level matters by how far it lies from the others, up to one bit."""
@@ -183,7 +186,8 @@ def _quantities(
             return entropy(both, weights[signal]) - entropy(state, weights[signal])
         return _scatter(signal.levels[phases[signal]], state, sample.length)
 
-    def cost(chosen: list[Signal]) -> tuple[float, float]:
+    @cache
+    def cost(chosen: tuple[Signal, ...]) -> tuple[float, float]:
         """The bits for a row and for what comes next, and the reader's price."""
         state = _split(sample, mode, chosen)[0]
         # Sensors repeat each other, so their bits add up like errors, and not in full.
@@ -193,24 +197,23 @@ def _quantities(
         price = (_program_price if program else reading_price)(int(state.max()) + 1)
         return bits + _AHEAD * ahead**2, price
 
-    chosen: list[Signal] = []
-    least, candidates = cost([]) if measured else (0.0, 0.0), measured
-    while candidates:
-        costs = {signal: cost([*chosen, signal]) for signal in candidates}
-
-        def pays(signal: Signal) -> bool:
-            saved, price = np.subtract(least, costs[signal]) * (1, -1)  # noqa: B023
-            if chosen or program or not signal.travels:
-                return bool(saved > price + _FURTHER_BITS)
+    def net(chosen: list[Signal]) -> float:
+        """With a price for each quantity, which grows with their number."""
+        bits, price = cost(tuple(chosen))
+        if len(chosen) == 1 and chosen[0].travels and not program:
             # What the switches drive is the point of a machine, however many states that takes.
-            return bool(saved > _FURTHER_BITS or not mode.any())
+            price = cost(())[1]
+        return bits + price + _QUANTITY_BITS * len(chosen) ** 2
 
-        candidates = list(filter(pays, candidates))
-        if candidates:
-            chosen.append(min(candidates, key=lambda signal: sum(costs[signal])))
-            least = costs[chosen[-1]]
-            candidates.remove(chosen[-1])
-    return chosen
+    chosen: list[Signal] = []
+    candidates = list(measured)
+    while candidates := [
+        s for s in candidates if net([*chosen, s]) < net(chosen) or not (chosen or mode.any())
+    ]:
+        chosen.append(min(candidates, key=lambda signal: sum(cost((*chosen, signal)))))
+        candidates.remove(chosen[-1])
+    # A later one may tell all that an earlier one did.
+    return min([chosen, chosen[1:] or chosen], key=net)
 
 
 def _scatter(values: Floats, state: Ints, weights: Ints) -> float:

@@ -28,6 +28,8 @@ from qmodel.model.flow import Flow
 from qmodel.model.model import BY_FLOW, Hidden
 from qmodel.model.readings import Actions, by_row
 
+_ALIKE = 0.9
+"""The share of a state's visits that is as good as all."""
 _EFFECT_BITS = 9.0
 """The evidence that an action with no link to a system still changes its state."""
 
@@ -62,7 +64,7 @@ def find_structure(found: Survey, group: Group, unclaimed: set[str]) -> Structur
         if unclaimed <= working:
             break
         unclaimed = unclaimed & working
-    whole = _in_the_log(_with_hidden_flows(found, group, whole), found.rows)
+    whole = _in_the_log(_with_hidden_flows(found, group, visible, whole), found.rows)
     setting = _usual(whole, np.repeat(visible.mode, visible.stretches.length))
     mode, flows = _modes(found, group, visible, whole, setting)
     step = joint(mode, *(value[examples(whole.state)] for value in whole.hidden.values()))
@@ -105,11 +107,12 @@ def _effective(
     return {name for name, at in tries.items() if excess(at.sum(), rate * len(at)) > _EFFECT_BITS}
 
 
-def _with_hidden_flows(found: Survey, group: Group, whole: Whole) -> Whole:
+def _with_hidden_flows(found: Survey, group: Group, visible: Visible, whole: Whole) -> Whole:
     """States that look alike and differ in their flows get a hidden variable that says which."""
     if group.mode is None:
-        names = [signal.name for signal in group.signals if signal.travels]
-        look, state = whole.state, joint(whole.state, split_states(found.even, names, whole.state))
+        travelling = [signal for signal in visible.measured or group.signals if signal.travels]
+        flow = split_states(found.even, [signal.name for signal in travelling[:1]], whole.state)
+        look, state = whole.state, joint(whole.state, _without_stages(flow, whole.state, found))
     else:
         state = whole.state
         look = joint(*(table(state, s.gist[s.phase]).argmax(1)[state] for s in group.signals))
@@ -119,6 +122,13 @@ def _with_hidden_flows(found: Survey, group: Group, whole: Whole) -> Whole:
     if not (value := number - lowest[look]).any():
         return whole
     return Whole(state, whole.own, whole.hidden | {Hidden(BY_FLOW, int(value.max()) + 1): value})
+
+
+def _without_stages(flow: Ints, state: Ints, found: Survey) -> Ints:
+    """The hidden value, but for states whose visits all begin alike: theirs is only a stage."""
+    starts, lengths = runs(changes(state) | found.even.first)
+    begun = table(state[starts], flow[starts + lengths // 8])
+    return np.asarray(flow * (begun.max(1) < _ALIKE * begun.sum(1))[state])
 
 
 def _in_the_log(whole: Whole, rows: Ints | slice) -> Whole:

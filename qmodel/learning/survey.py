@@ -118,7 +118,8 @@ def _systems(
     ]
     taken = {signal for group in driven for signal in group.signals}
     free = [signal for signal in signals if signal.travels and signal not in taken]
-    lawful = _lawful(trace, free)
+    # Beside a machine, a meter that only counts up is no machine of its own.
+    lawful = _lawful(trace, [s for s in free if not (driven and accumulates(s.values))])
     taken |= {signal for group in lawful for signal in group.signals}
     lone = [] if driven else _lone(trace, [signal for signal in signals if signal not in taken])
     found = driven + lawful + lone[:_MOST_LONE]

@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from qmodel.model.flow import Factor, Flow
+from qmodel.model.flow import Factor, Flow, Reset
 from qmodel.model.model import Context, Duration, Model, Quality, State, System, Transition
 from qmodel.perception.space import Categories, Condition, Interval, Region
 from qmodel.rules.rule import Rule, RuleSet
@@ -187,6 +187,15 @@ def cause_text(transition: Transition) -> str:
     """The action or the passing of time, with what it needs of other systems."""
     cause = TIME_PASSES if transition.action is None else transition.action
     return f"{cause}, when {conditions_text(transition.when)}" if transition.when else cause
+
+
+def reset_text(reset: Reset) -> str:
+    """As in "v := -0.9 v" or "x := x - 1"."""
+    name = reset.variable + "'" * reset.derivative
+    scaled = {"0": "", "1": name}.get(gain := rounded(reset.gain), f"{gain} {name}")
+    if not scaled or not reset.offset:
+        return f"{name} := {scaled or rounded(reset.offset)}"
+    return f"{name} := {scaled} {'-' if reset.offset < 0 else '+'} {rounded(abs(reset.offset))}"
 
 
 def evidence_text(transition: Transition) -> str:

@@ -1,7 +1,7 @@
 """A model or a set of rules, for a terminal."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from qmodel.model import words
 from qmodel.model.model import Model, State, System, Transition
@@ -10,6 +10,7 @@ from qmodel.views.sketch import machines, readable, title
 
 WIDTH = 100
 MOST_WAYS_OUT = 8
+MOST_FLOWS = 6
 SHORT_LABEL = 40
 """A longer label is not repeated in each transition that leads to its state."""
 
@@ -53,6 +54,7 @@ def _system_lines(heading: str, system: System, time_unit: str) -> Iterator[str]
     for transition in sorted(system.transitions, key=lambda transition: -transition.count):
         ways_out[transition.source].append(transition)
     labels = {s.id: f"{s.id} {s.label}" for s in system.states if len(s.label) <= SHORT_LABEL}
+    yield from _mode_lines(system, states, time_unit)
     yield ""
     for state in states:
         yield f"  {state.id}  {state.label}  [{_stay(state, time_unit)}]"
@@ -60,6 +62,16 @@ def _system_lines(heading: str, system: System, time_unit: str) -> Iterator[str]
         meaning = words.meaning(state) + words.influence_texts(system, state, time_unit)
         yield from _wrapped(indent, "; ".join(meaning))
         yield from (indent + line for line in _ways(ways_out[state.id], labels, time_unit))
+
+
+def _mode_lines(system: System, states: Sequence[State], time_unit: str) -> Iterator[str]:
+    """The flows of each mode that one of these states is in."""
+    for place, mode in enumerate(mode for mode in system.modes if mode.flows):
+        if members := [state.id for state in states if state.mode == mode.id]:
+            flows = [words.flow_text(name, flow, time_unit) for name, flow in mode.flows.items()]
+            yield from [""] * (place == 0)
+            start = f"  {mode.id} ({words.listed(members, 4)})  "
+            yield from _wrapped(start, words.listed(flows, MOST_FLOWS, "; "))
 
 
 def _stay(state: State, time_unit: str) -> str:
@@ -82,6 +94,7 @@ def _ways(transitions: list[Transition], labels: dict[str, str], time_unit: str)
         if each.duration and each.duration.typical:
             figures.append(f"after {words.duration_text(each.duration.typical, time_unit)}")
         effect = "no change" if each.target == each.source else labels.get(each.target, each.target)
+        effect += "".join(f", {words.reset_text(reset)}" for reset in each.resets)
         yield f"- {words.cause_text(each)} -> {effect}  [{', '.join(figures)}]"
     if len(ways) > MOST_WAYS_OUT:
         yield f"- and {words.counted(len(ways) - MOST_WAYS_OUT, 'rarer transition')}"
