@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from benchmarks import generated_logs as logs
 from qmodel.agent.teacher import Script, teach
 from qmodel.bundled import bundled
-from qmodel.rules.columns import includes
 from qmodel.rules.search import find_rules
 from qmodel.trace.derived import derive
 from qmodel.trace.sample import excerpt
@@ -57,7 +56,7 @@ def test_the_three_speeds_are_found_in_any_unit_and_through_noise(walks):
 
 def test_no_rule_is_implied_by_another(walks):
     def within(narrow, wide):
-        return narrow.variable == wide.variable and includes(wide.region, narrow.region)
+        return narrow.variable == wide.variable and wide.region.includes(narrow.region)
 
     for simple, other in permutations(find_rules(walks[0]).rules, 2):
         asks_less = all(any(within(n, w) for n in other.conditions) for w in simple.conditions)

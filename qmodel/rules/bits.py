@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qmodel.arrays import Bools, Floats, Ints, changes, latest
+from qmodel.arrays import Bools, Floats, changes, runs
 
 TINY = 1e-12
 """Keeps a logarithm or a quotient finite where a count is 0."""
@@ -13,6 +13,8 @@ LAG_GROWTH = 1.7
 """From one lag of an autocorrelation to the next. They fade smoothly, so a few lags do."""
 NEWS = 1 / 3
 """The share of its bits that news keeps: a drifting signal remembers more than its code does."""
+AMPLE = 64.0
+"""More bits than any rule needs."""
 
 
 def saving(hits: ArrayLike, trials: ArrayLike, successes: ArrayLike, cases: ArrayLike) -> Floats:
@@ -38,19 +40,22 @@ def information(cause: Bools, effect: Bools) -> float:
     return float(saving(hits, trials, successes, len(cause)))
 
 
-def evidence(cause: Bools, effect: Bools, among: Bools | None = None) -> float:
+def evidence(
+    cause: Bools, effect: Bools, among: Bools | None = None, enough: float = AMPLE
+) -> float:
     """The saving among some rows of a log, in which neighbouring rows repeat each other.
 
-    It is the better of two codes. One counts each stretch of repeating rows once. The other is for
-    slow signals, which may well overlap by chance, but seldom change at the same moments.
+    One code counts each stretch of repeating rows once. If that does not save `enough`, another is
+    tried: slow signals may well overlap by chance, but seldom change at the same moments.
     """
-    rows = np.arange(len(cause)) if among is None else np.flatnonzero(among)
+    rows = slice(None) if among is None or among.all() else among
     a, b = cause[rows], effect[rows]
     plain = information(a, b)
-    once = plain / _memory(a, b) if plain > 0 else 0.0
-    if once >= NEWS * plain:
-        return once
-    return max(once, NEWS * _news(cause, effect, rows), NEWS * _news(effect, cause, rows))
+    bits = plain / _memory(a, b) if plain > 0 else 0.0
+    for hint, signal in ((cause, effect), (effect, cause)):
+        if bits < min(enough, NEWS * plain):
+            bits = max(bits, NEWS * _news(hint, signal, rows))
+    return bits
 
 
 def _memory(a: Bools, b: Bools) -> float:
@@ -73,15 +78,16 @@ def _autocorrelation(series: Bools, share: float, lag: int) -> float:
     return 1 - flips / (2 * share * (1 - share) + TINY)
 
 
-def _news(hint: Bools, signal: Bools, rows: Ints) -> float:
+def _news(hint: Bools, signal: Bools, rows: Bools | slice) -> float:
     """What `hint` saves in coding a signal from its last value and how long it has had that.
 
     A random walk crosses a threshold in bursts. Without the time since the last change, any slow
     hint that happened to mark the bursts would seem to foretell each crossing.
     """
-    _, octave = np.frexp(np.arange(len(signal)) - latest(changes(signal)))
-    past = (2 * octave + signal)[rows - 1]
-    cells = 4 * past + 2 * hint[rows] + signal[rows]
-    counts = np.bincount(cells, minlength=4 * (past.max() + 1)).reshape(-1, 2, 2)
+    starts, lengths = runs(changes(signal))
+    _, octaves = np.frexp(np.arange(lengths.max()))
+    past = 2 * octaves.take(np.arange(len(signal)) - starts.repeat(lengths)) + signal
+    cells = 4 * np.roll(past, 1) + (2 * hint.view(np.int8) + signal)
+    counts = np.bincount(cells[rows], minlength=8 * (octaves[-1] + 1)).reshape(-1, 2, 2)
     trials, successes = counts[:, 1].sum(1), counts[:, :, 1].sum(1)
     return float(saving(counts[:, 1, 1], trials, successes, counts.sum((1, 2))).sum())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,10 @@ CUT_BITS = 5.0
 DIGIT_BITS = math.log2(10)
 BAND_ENDS = 8
 """A band is first tried between so many of a variable's cuts. Its ends are then made exact."""
+FEW_EDGES = 32
+"""Up to so many bins, comparing with each edge beats a binary search and its mispredictions."""
+CLEARANCE = 0.1
+"""A rounded threshold keeps this share of its gap from the value below, which it must exclude."""
 ROUNDING = 1.1e-6
 """The share of a variable's range within which two values are one, as in single precision."""
 
@@ -41,6 +45,14 @@ class Column:
     control: bool = False
     synthesised: bool = False
 
+    @classmethod
+    def of_categories(cls, name: str, values: Floats, texts: Sequence[str], kept: Ints) -> "Column":
+        """With only the categories that are `kept`, numbered in that order."""
+        places = np.full(len(texts) + 1, np.nan)
+        places[kept] = np.arange(len(kept))
+        codes = places[np.nan_to_num(values, nan=-1).astype(int)]
+        return cls(name, codes, discrete=True, categories=[texts[code] for code in kept])
+
     @cached_property
     def marks(self) -> Floats:
         """Where each landmark or category begins and ends. Like any range, it lacks its end."""
@@ -55,7 +67,10 @@ class Column:
 
     @cached_property
     def bins(self) -> Ints:
-        return np.searchsorted(self.edges[1:], self.values, "right").astype(np.int16)
+        if len(self.edges) > FEW_EDGES:
+            return np.searchsorted(self.edges[1:], self.values, "right").astype(np.int32)
+        over = (self.values < self.edges[1:, None]).sum(0, np.int8)
+        return np.asarray(len(self.edges) - 1 - over, np.int32)
 
     @cached_property
     def ranges(self) -> tuple[Floats, Floats]:
@@ -89,7 +104,15 @@ class Column:
     @cached_property
     def gaps(self) -> Floats:
         """Every place for a threshold: midway between two values, and clear of the landmarks."""
-        return gaps(self.values, self.marks)
+        ordered = np.sort(self.values[np.isfinite(self.values)])
+        at = np.flatnonzero(np.diff(ordered) > ROUNDING * (ordered[-1:] - ordered[:1]))
+        below, above = (np.searchsorted(self.marks, ordered[i], "right") for i in (at, at + 1))
+        at = at[(below == above) & (below % 2 == 0)]
+        return np.asarray((ordered[at] + ordered[at + 1]) / 2)
+
+    def is_marked(self, values: Floats) -> Bools:
+        """Which of some values lie at a landmark."""
+        return np.asarray(np.searchsorted(self.marks, values, "right") % 2 == 1)
 
 
 @dataclass(frozen=True)
@@ -115,6 +138,9 @@ class Test:
         """The bounds that are no landmark's."""
         ends = (end for end in (self.low, self.high) if math.isfinite(end))
         return tuple(end for end in ends if end not in self.column.marks)
+
+    def is_within(self, other: "Test") -> bool:
+        return self.column is other.column and other.low <= self.low and self.high <= other.high
 
     def moved(self, end: float, to: float | None) -> "Test":
         """With one of its two ends elsewhere, or with no bound there."""
@@ -155,15 +181,12 @@ def _over(value: float) -> float:
     return math.nextafter(value, math.inf)
 
 
-def gaps(values: Floats, marks: Floats) -> Floats:
-    """The points midway between neighbouring values, neither of which is at a landmark."""
-    ordered = np.sort(values[np.isfinite(values)])
-    if not len(ordered):
-        return ordered
-    at = np.flatnonzero(np.diff(ordered) > ROUNDING * (ordered[-1] - ordered[0]))
-    below, above = (np.searchsorted(marks, ordered[side], "right") for side in (at, at + 1))
-    at = at[(below == above) & (below % 2 == 0)]
-    return np.asarray((ordered[at] + ordered[at + 1]) / 2)
+def quantiles(sample: Floats, shares: Floats) -> Floats:
+    """Cuts with about these shares of a sample below them, the outer ones just enclosing it."""
+    ordered = np.sort(sample[np.isfinite(sample)])
+    cuts = ordered[np.round(shares * (len(ordered) - 1)).astype(int)] if len(ordered) else ordered
+    cuts[len(cuts) // 2 :] = np.nextafter(cuts[len(cuts) // 2 :], np.inf)
+    return np.asarray(np.unique(cuts))
 
 
 def ranked(name: str, values: Floats, categories: Sequence[str], success: Bools) -> Column:
@@ -173,13 +196,8 @@ def ranked(name: str, values: Floats, categories: Sequence[str], success: Bools)
     wins, counts = (np.bincount(codes, by, len(categories)) for by in (success[known], None))
     # One case at the base rate keeps a rare category from either end.
     order = np.argsort((wins + success.mean()) / (counts + 1), kind="stable")
-    order = order[counts[order] > 0]
-    places = np.zeros(len(categories))
-    places[order] = np.arange(len(order))
-    ranks = np.full(len(values), np.nan)
-    ranks[known] = places[codes]
-    names = [categories[code] for code in order]
-    return Column(name, ranks, discrete=True, categories=names, sets=True)
+    column = Column.of_categories(name, values, categories, order[counts[order] > 0])
+    return replace(column, sets=True)
 
 
 def digits(value: float) -> int:
@@ -200,7 +218,7 @@ def rounded(test: Test, among: Bools) -> Test:
         below, above = values[among & (values < cut)], values[among & (values >= cut)]
         if len(below) and len(above):
             low, high = float(below.max()), float(above.min())
-            test = test.moved(cut, shortest(low + (high - low) / BAND_ENDS, high))
+            test = test.moved(cut, shortest(low + (high - low) * CLEARANCE, high))
     return test
 
 

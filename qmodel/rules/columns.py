@@ -1,192 +1,181 @@
-"""Variables as the search sees them: binned, each with the tests that are worth trying."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import combinations
+"""A log as the default method searches it: its variables, their rates, and its actions."""
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats, Ints
-from qmodel.perception.space import Categories, Condition, Interval, Region, Space, locate
-from qmodel.regions.naming import cover
-from qmodel.regions.noise import spread
+from qmodel.arrays import Floats, changes, runs
+from qmodel.perception.space import Interval, Space
+from qmodel.regions.codes import codes
+from qmodel.regions.informative import accumulates
+from qmodel.regions.naming import band, point
+from qmodel.regions.noise import noise, spaced, spread
+from qmodel.rules.candidates import Column
+from qmodel.rules.synthesis import standard
+from qmodel.trace.derived import quote, rate, sources
+from qmodel.trace.trace import ACTION, Trace
 
+SWITCH_BITS, QUANTITY_BITS, RATE_BITS = 2.0, 3.0, 10.0
+"""What it costs to name each, where a control or an action is free: a reader looks there first."""
 MOST_VALUES = 100
 """The commonest categories or actions that are tested."""
-_TAIL = [0.004, 0.012, 0.03, 0.07, 0.125, 0.19, 0.25, 0.31, 0.375, 0.44]
-QUANTILES = np.array([*_TAIL, 0.5, *(1 - share for share in reversed(_TAIL))])
+TAIL = np.array([0.004, 0.015, 0.05, 0.125, 0.25, 0.375])
+"""The shares of the rows beyond the first cuts. Switching happens near a variable's extremes."""
+BY_HAND = 0.2
+"""With actions in more of the rows than this share, every change would seem to be set by hand."""
+STEADY_SIGMAS, MOVING_SIGMAS = 3.0123, 8.0
+"""A change within the first is noise. A rate spans the rows in which a brisk move is the second."""
+BRISK = 0.95
+"""The quantile of a variable's moves that counts as brisk."""
+LONGEST_WINDOW, WINDOW_SHARE = 64, 0.05
+"""The most rows of a rate; and it takes at most this share of a log, and half an episode."""
+SAME = 0.8
+"""The correlation with a rate, or the share of changes of a switch, that makes two things one."""
+NEIGHBOURS, MOST_EXPLAINED = 14, 100
+"""In a wide log, the columns that are tried for each, and the best connected that are explained."""
+CORRELATED_ROWS, CORRELATED_LAGS = 3000, (0, 1, 4, 16, 64)
+"""The sample in which columns are correlated, and the rows by which one may follow another."""
+COURSES = 1000
+"""Past so many changes of course, a column's correlations are no accident of drift."""
 
 
-@dataclass(eq=False)
-class Column:
-    """One variable, or some actions that never share a row."""
-
-    name: str
-    values: Floats
-    family: frozenset[str]
-    """The log's columns that it comes from. A rule must say something about another family."""
-    landmarks: list[Interval] = field(default_factory=list)
-    categories: Sequence[str] = ()
-    discrete: bool = False
-    control: bool = False
-    synthesised: bool = False
-    rate: bool = False
-
-    @cached_property
-    def edges(self) -> frozenset[float]:
-        """The bounds that a test may use without cutting the variable anew."""
-        ends = (end for mark in self.landmarks for end in (mark.low, mark.high))
-        return frozenset([-np.inf, np.inf, *ends])
-
-    @cached_property
-    def resting(self) -> Bools:
-        """The rows at a landmark."""
-        return locate(tuple(self.landmarks), self.values) >= 0
-
-    @cached_property
-    def sample(self) -> Floats:
-        return np.sort(spread(self.values))
-
-    @cached_property
-    def scale(self) -> float:
-        return float(np.ptp(self.sample)) if len(self.sample) else 0.0
-
-    def gaps(self, ordered: Floats) -> tuple[Ints, Floats]:
-        """Where sorted values may be cut: how many lie below each cut, and the cuts.
-
-        A cut lies midway between two values, clear of rounding and of the landmarks.
-        """
-        below = np.flatnonzero(np.diff(ordered) > 1.1e-6 * self.scale)
-        cuts = (ordered[below] + ordered[below + 1]) / 2
-        clear = np.ones(len(cuts), bool)
-        for mark in self.landmarks:
-            clear &= (ordered[below + 1] < mark.low) | (ordered[below] > mark.high)
-        return below[clear] + 1, cuts[clear]
-
-    def quantiles(self, shares: Floats) -> list[float]:
-        """Cuts with about these shares of the rows below them."""
-        below, cuts = self.gaps(self.sample)
-        if not len(cuts):
-            return []
-        places = np.searchsorted(below, shares * len(self.sample)).clip(0, len(cuts) - 1)
-        return [float(cut) for cut in cuts[np.unique(places)]]
-
-    @cached_property
-    def space(self) -> Space:
-        """The bins."""
-        if self.categories:
-            counts = np.bincount(self.values[self.values >= 0].astype(int))
-            common = np.sort(np.argsort(-counts, kind="stable")[:MOST_VALUES])
-            common = common[counts[common] > 0]
-            return tuple(Categories((self.categories[i],), self.categories[i]) for i in common)
-        return cover(self.landmarks, [] if self.discrete else self.quantiles(QUANTILES))
-
-    @cached_property
-    def bins(self) -> Ints:
-        """Each row's bin; one past the last for a missing value."""
-        missing = len(self.space)
-        if self.categories:
-            places = {region.name: place for place, region in enumerate(self.space)}
-            table = np.array([*(places.get(c, missing) for c in self.categories), missing])
-            return np.asarray(table[np.nan_to_num(self.values, nan=-1).astype(int)], np.int16)
-        lows = [r.low if r.low_closed else np.nextafter(r.low, np.inf) for r in self.intervals]
-        # NaN sorts after the infinite edge.
-        return np.searchsorted([*lows[1:], np.inf], self.values, "right").astype(np.int16)
-
-    @cached_property
-    def intervals(self) -> list[Interval]:
-        return [region for region in self.space if isinstance(region, Interval)]
-
-    @cached_property
-    def counts(self) -> Ints:
-        return np.bincount(self.bins, minlength=len(self.space) + 1)[:-1]
-
-    @cached_property
-    def tests(self) -> list[tuple[int, int, "Test"]]:
-        """Each test with its first and last bin: the simplest one for each set of rows."""
-        if self.categories:
-            return [(i, i, Test(self, region)) for i, region in enumerate(self.space)]
-        bins, last = self.intervals, len(self.space) - 1
-        marked = [i for i in range(1, last + 1) if bins[i].low in self.edges]
-        spans = [(i, i) for i in range(last + 1) if bins[i].dwell]
-        if not self.discrete:
-            spans += combinations(marked[:12], 2)
-            spans = [(a, b if a == b else b - 1) for a, b in spans]
-        for ends in (marked, range(1, last + 1)):
-            spans += [(i, last) for i in ends if bins[i].dwell or not self.discrete]
-            spans += [(0, i - 1) for i in ends if bins[i - 1].dwell or not self.discrete]
-        if not self.discrete:
-            spans += [(a, b - 1) for a, b in combinations(range(4, last - 2, 2), 2)]
-        rows = [0, *np.cumsum(self.counts).tolist()]
-        tests: dict[tuple[int, int], tuple[int, int, Test]] = {}
-        for a, b in spans:
-            if 0 < rows[b + 1] - rows[a] < rows[-1] and (rows[a], rows[b + 1]) not in tests:
-                region = bins[a] if a == b else span(bins[a], bins[b])
-                tests[rows[a], rows[b + 1]] = a, b, Test(self, region)
-        return list(tests.values())
+def columns_of(trace: Trace, spaces: dict[str, Space]) -> tuple[list[Column], dict[Column, Column]]:
+    """The variables that rules may test, and the rates among them, each with its variable."""
+    own = [_column(trace, name, space) for name, space in spaces.items()]
+    rates = _rates(trace, [column for column in own if not column.discrete])
+    columns = [column for column in own if column.discrete or not accumulates(column.values)]
+    return [column for column in (*columns, *rates) if len(column.prices)], rates
 
 
-@dataclass(frozen=True)
-class Test:
-    """A condition on a column."""
-
-    __test__ = False
-
-    column: Column
-    region: Region
-
-    @property
-    def condition(self) -> Condition:
-        return Condition(self.column.name, self.region)
-
-    @cached_property
-    def cuts(self) -> tuple[float, ...]:
-        """The bounds that are no landmark's."""
-        if not isinstance(self.region, Interval):
-            return ()
-        return tuple(b for b in (self.region.low, self.region.high) if b not in self.column.edges)
-
-    @cached_property
-    def plainness(self) -> float:
-        """What is left of a rule's score after paying for this test."""
-        column = self.column
-        kind = 1.0 if column.control else 0.93 if column.discrete else 0.91
-        cut = 0.75 if column.landmarks else 0.97
-        return kind * cut ** len(self.cuts) * (0.75 if column.synthesised else 1)
-
-    def holds(self) -> Bools:
-        return self.region.holds(self.column.values, self.column.categories)
+def with_cuts(column: Column) -> Column:
+    """With the cuts from which the search sets out."""
+    if len(column.gaps):
+        ordered = np.sort(spread(column.values))
+        places = (np.array([*TAIL, 1 / 2, *(1 - TAIL)]) * len(ordered)).astype(int)
+        nearest = np.searchsorted(column.gaps, ordered[places]).clip(max=len(column.gaps) - 1)
+        column.cuts = column.gaps[np.unique(nearest)]
+    return column
 
 
-def span(first: Interval, last: Interval) -> Interval:
-    """From the start of one interval to the end of another."""
-    return Interval(first.low, last.high, first.low_closed, last.high_closed)
+def _column(trace: Trace, name: str, space: Space) -> Column:
+    values, family = trace.variables[name].astype(float, copy=False), sources(trace, name)
+    marks = [region for region in space if isinstance(region, Interval) and region.dwell]
+    column = Column(name, values, landmarks=marks, bits=QUANTITY_BITS, family=family)
+    if name in trace.categories:
+        counts = np.bincount(values[values >= 0].astype(int))
+        common = np.sort(np.argsort(-counts, kind="stable")[:MOST_VALUES])
+        column = Column.of_categories(name, values, trace.categories[name], common)
+        column.family = family
+    column.discrete = column.discrete or (bool(marks) and codes(values) is not None)
+    column.control = name in trace.controls or (column.discrete and _is_set_by_hand(trace, values))
+    if not column.discrete:
+        return with_cuts(column)
+    column.bits = 0.0 if column.control else SWITCH_BITS
+    return column
 
 
-def includes(outer: Region, inner: Region) -> bool:
-    if isinstance(outer, Interval) and isinstance(inner, Interval):
-        low = (outer.low, not outer.low_closed) <= (inner.low, not inner.low_closed)
-        return low and (inner.high, inner.high_closed) <= (outer.high, outer.high_closed)
-    return outer == inner
+def _is_set_by_hand(trace: Trace, values: Floats) -> bool:
+    acted = trace.first.copy()
+    for rows in trace.actions.values():
+        acted[rows] = True
+    return bool(trace.actions and acted.mean() < BY_HAND and acted[changes(values)].all())
 
 
-def overlap(a: Region, b: Region) -> Region | None:
-    """What two regions of one variable share."""
-    if not (isinstance(a, Interval) and isinstance(b, Interval)):
-        return a if a == b else None
-    both = span(
-        max(a, b, key=lambda r: (r.low, not r.low_closed)),
-        min(a, b, key=lambda r: (r.high, r.high_closed)),
+def actions_of(trace: Trace, columns: list[Column]) -> tuple[list[Column], list[Column]]:
+    """The commonest actions: those that stand for themselves, and those that throw a switch.
+
+    In a rule of several tests the switch stands for its action, and speaks for far more rows.
+    """
+    done = [name for name, at in trace.actions.items() if len(at) and ACTION not in trace.variables]
+    names = sorted(done, key=lambda name: -len(trace.actions[name]))[:MOST_VALUES]
+    thrown = [changes(column.values) for column in columns if column.control and column.discrete]
+    throws = [n for n in names if any(rows[trace.actions[n]].mean() > SAME for rows in thrown)]
+    return _packed(trace, [name for name in names if name not in throws]), _packed(trace, throws)
+
+
+def _packed(trace: Trace, names: list[str]) -> list[Column]:
+    """The actions, in as few columns as their sharing of rows allows."""
+    layers: list[Floats] = []
+    for code, rows in enumerate(trace.actions[name] for name in names):
+        free = next((layer for layer in layers if np.isnan(layer[rows]).all()), None)
+        if free is None:
+            layers.append(free := np.full(len(trace), np.nan))
+        free[rows] = code
+    family = frozenset([ACTION])
+    return [
+        Column(ACTION, layer, discrete=True, categories=names, family=family, control=True)
+        for layer in layers
+    ]
+
+
+def _rates(trace: Trace, quantities: list[Column]) -> dict[Column, Column]:
+    """Each rate that the log lacks, with its variable, which must be no rate itself."""
+    found = {made: column for column in quantities if (made := _rate(trace, column))}
+    if not found:
+        return {}
+    rows = spaced(len(trace), CORRELATED_ROWS)
+    slopes, levels = (standard([c.values[rows] for c in some]) for some in (found, quantities))
+    foreign = [[not made.family & column.family for column in quantities] for made in found]
+    alike = (np.abs(slopes @ levels.T) > SAME) & foreign
+    logged = {column for column, is_rate in zip(quantities, alike.any(0), strict=True) if is_rate}
+    return {
+        with_cuts(made): column
+        for (made, column), known in zip(found.items(), alike.any(1), strict=True)
+        if not known and column not in logged and made.name not in trace.variables
+    }
+
+
+def _rate(trace: Trace, column: Column) -> Column | None:
+    """The variable's rate, over enough rows to see through its noise and its sensor's pauses."""
+    values, sigma = column.values, noise(column.values, trace.first)
+    resting = column.is_marked(values)
+    starts, lengths = runs(changes(resting))
+    rows = round(np.median(runs(changes(values))[1]))
+    if lengths[~resting[starts]].max(initial=0) <= 2 * rows:
+        return None  # It leaves its landmarks only to leap.
+    longest = min(LONGEST_WINDOW, WINDOW_SHARE * len(trace), len(trace) // (2 * trace.first.sum()))
+    while sigma and rows <= longest:
+        moves = np.abs(spread(values[rows:] - values[:-rows]))
+        if len(moves) and np.quantile(moves, BRISK) >= MOVING_SIGMAS * sigma:
+            break
+        rows += (rows + 1) // 2
+    if rows > longest:
+        return None
+    name = f"rate({quote(column.name)}{f', {rows}' if rows > 1 else ''})"
+    level = STEADY_SIGMAS * sigma / (rows * trace.step)
+    steady = [band(-level, level, 0.0) if sigma else point(0.0)]
+    rates = rate(trace, values, rows)
+    return Column(
+        name, rates, landmarks=steady, bits=RATE_BITS, family=column.family, synthesised=True
     )
-    return both if (both.low, not both.low_closed) < (both.high, both.high_closed) else None
 
 
-def standard(series: Sequence[Floats | Bools]) -> Floats:
-    """Rows whose dot products are correlations. A missing value counts as the mean."""
-    table = np.array(series, float)
-    known = np.isfinite(table)
-    table[~known] = 0
-    table -= known * (table.sum(1) / np.maximum(known.sum(1), 1))[:, None]
-    table /= np.maximum(np.linalg.norm(table, axis=1), 1e-300)[:, None]
-    return table.astype(np.float32)
+def neighbours(columns: list[Column]) -> dict[Column, list[Column]]:
+    """For each column to be explained, the controls and those that correlate most with it."""
+    if len(columns) <= NEIGHBOURS:
+        return dict.fromkeys(columns, columns)
+    ranks = np.array([_ranks(column) for column in columns], np.float32)
+    rows = spaced(ranks.shape[1], CORRELATED_ROWS)
+    # Distance from the middle shows a dependence that is two-sided.
+    before = standard(np.vstack([ranks[:, rows], np.abs(ranks[:, rows])])).astype(np.float32)
+    strength = np.zeros((len(columns), len(columns)), np.float32)
+    for lag in CORRELATED_LAGS:
+        after = standard(ranks.take(rows + lag, 1, mode="clip")).astype(np.float32)
+        strength = np.maximum(strength, np.abs(after @ before.T).reshape(len(after), 2, -1).max(1))
+    strength *= [[not a.family & b.family for b in columns] for a in columns]
+    # Slow drifts correlate by chance, so a column that often changes course comes first.
+    courses = np.minimum(np.count_nonzero(np.diff(ranks > 0), axis=1), COURSES)
+    controls = [column for column in columns if column.control][:NEIGHBOURS]
+    found = {}
+    for place in np.sort(np.argsort(-(strength.max(1) ** 2) * courses)[:MOST_EXPLAINED]):
+        nearest = np.argsort(-strength[place])[: NEIGHBOURS - len(controls) // 2]
+        near = {*controls, *(columns[other] for other in nearest)}
+        own = columns[place].family
+        found[columns[place]] = [
+            column for column in columns if column in near or column.family == own
+        ]
+    return found
+
+
+def _ranks(column: Column) -> Floats:
+    """The middle rank of each row's bin, from -0.5 to 0.5."""
+    counts = np.bincount(column.bins)
+    return np.asarray(((np.cumsum(counts) - counts / 2) / counts.sum() - 1 / 2)[column.bins])

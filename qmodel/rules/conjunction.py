@@ -5,7 +5,7 @@ could be next. Then the thresholds are made exact, and whatever does not pay for
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -14,13 +14,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qmodel.arrays import Bools, Floats, Ints
-from qmodel.rules.bits import TINY, evidence, saving
+from qmodel.rules.bits import AMPLE, TINY, evidence, saving
 from qmodel.rules.candidates import Column, Test, Tests
 
-STARTS = 3
-"""The first tests, each on another column, from which conjunctions are grown."""
-BARRED = 1e9
-"""The length of a test that may not be used, in bits."""
+LOOSE = 0.4
+"""The share of its saving that a rule keeps, however many exceptions it has."""
 DOUBT = 4.0
 """The bits that a test must save beyond its cost. Chance gets so far once in 2**4 times."""
 
@@ -34,6 +32,8 @@ class Style(NamedTuple):
     of the doubt that it leaves, whichever is less. So only an exact rule may be long."""
     exception: float = 0.0
     """The bits that a rule forfeits for each case in which it fails."""
+    starts: int = 3
+    """The first tests, each on another column, from which conjunctions are grown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,12 +71,13 @@ class Cases:
         """The successes at each grade, and then all cases."""
         return np.cumsum(np.bincount(self.grade, self.weights, self.grades + 1), dtype=float)
 
-    def passing(self, tests: Sequence[Test]) -> Bools:
-        return reduce(np.logical_and, (test.holds for test in tests), self.present)
+    def passing(self, tests: Sequence[Test], but: Test | None = None) -> Bools:
+        return reduce(np.logical_and, (t.holds for t in tests if t is not but), self.present)
 
     def tally(self, rows: Bools) -> Floats:
         """The hits at each grade among these rows, and then the trials."""
-        counts = np.bincount(self.grade[rows], self.weights[rows], self.grades + 1)
+        at = np.flatnonzero(rows)
+        counts = np.bincount(self.grade.take(at), self.weights.take(at), self.grades + 1)
         return np.cumsum(counts, dtype=float)
 
     @cached_property
@@ -85,23 +86,28 @@ class Cases:
         successes = self.totals[:-1]
         return saving(successes, successes, successes, self.totals[-1])
 
+    @cached_property
+    def vote(self) -> Floats:
+        return np.minimum(self.occasions / (self.totals[:-1] + TINY), 1)
+
     def score(self, tallies: Floats, bits: Floats | float) -> tuple[Floats, Floats]:
-        """For rules of these tallies and lengths: the bits saved net, and those for exceptions."""
+        """The net saving of rules of such tallies and lengths, with exceptions and without."""
         hits, trials = tallies[:-1], tallies[-1]
         totals, doubt = (each.astype(tallies.dtype)[:, None] for each in (self.totals, self.doubt))
         saved = saving(hits, trials, totals[:-1], totals[-1])
-        price = np.minimum(saved, doubt - saved) * (1 - (1 - self.style.thrift) ** bits)
-        return saved - price - bits, self.style.exception * (trials - hits)
+        net = saved - np.minimum(saved, doubt - saved) * (1 - (1 - self.style.thrift) ** bits)
+        sure = np.maximum(net - self.style.exception * (trials - hits), LOOSE * net)
+        vote = self.vote.astype(tallies.dtype)[:, None]
+        return sure * vote - bits, net * vote - bits
 
     def worths(self, tests: Tests) -> Floats:
         """At each grade, what a rule saves after all its costs."""
-        saved, forfeit = self.score(self.tally(self.passing(tests))[:, None], length(tests))
-        return (saved - forfeit)[:, 0]
+        return self.score(self.tally(self.passing(tests))[:, None], length(tests))[0][:, 0]
 
-    def evidence(self, inside: Bools, among: Bools) -> float:
+    def evidence(self, inside: Bools, among: Bools, enough: float = AMPLE) -> float:
         """The bits that telling the cases `inside` from the others saves, at the first grade."""
         if self.serial:
-            return evidence(inside, self.grade == 0, among)
+            return evidence(inside, self.grade == 0, among, enough)
         (hits, *_, trials), (successes, *_, cases) = self.tally(inside & among), self.tally(among)
         return float(saving(hits, trials, successes, cases))
 
@@ -132,8 +138,14 @@ class Menu:
         self.start, self.stop = places + self.offsets[self.owner]
         self.cells = np.column_stack([c.bins for c in columns]) + self.offsets[:-1].astype(np.int32)
 
-    def bar(self, tests: Bools) -> None:
-        self.prices[tests] = BARRED
+    def where(self, asked: Callable[[Column], object]) -> Bools:
+        """The tests on the columns of some kind."""
+        return np.array([bool(asked(column)) for column in self.columns])[self.owner]
+
+    @cached_property
+    def marked(self) -> Bools:
+        """The tests that have no cut of their own."""
+        return np.concatenate([~np.isin(c.ranges, c.cuts).any(0) for c in self.columns])
 
     def test(self, place: int) -> Test:
         return Test(self.columns[self.owner[place]], *self.ranges[:, place].tolist())
@@ -142,44 +154,54 @@ class Menu:
         """For each test, a column with its hits at each grade among these rows, and its trials."""
         width = self.offsets[-1] + 1
         cells = self.cells.take(rows, 0) + (cases.grade[rows].astype(int) * width + 1)[:, None]
-        weights = cases.weights[rows].repeat(len(self.columns))
+        own = cases.weights[rows]
+        weights = None if (own == 1).all() else own.repeat(len(self.columns))
         counts = np.bincount(cells.ravel(), weights, (cases.grades + 1) * width)
         below = counts.reshape(-1, width).cumsum(1).cumsum(0)
         # Single precision is enough to choose a test, and its logarithms are much quicker.
         return np.asarray(below.take(self.stop, 1) - below.take(self.start, 1), np.float32)
 
 
-def grow(menu: Menu, cases: Cases, starts: Sequence[Tests] = ()) -> list[Found]:
-    """The best conjunction from each of the best first tests and of `starts`; the best first."""
-    most = cases.style.most_tests
+def grow(
+    menu: Menu,
+    cases: Cases,
+    first: Bools | bool = True,
+    later: Bools | bool = True,
+    starts: Sequence[Tests] = (),
+) -> list[Found]:
+    """A conjunction from each of the best `first` tests and of `starts`; the best first."""
 
-    def scores(tests: Tests) -> tuple[Floats, Floats]:
+    def scores(tests: Tests, allowed: Bools | bool) -> tuple[Floats, Floats]:
         tallies = menu.tallies(cases, np.flatnonzero(cases.passing(tests)))
-        return cases.score(tallies, menu.prices + length(tests))
-
-    def longer(tests: Tests, before: float) -> Iterator[Found]:
-        bits, forfeit = scores(tests)
-        yield best(tests, bits - forfeit)
-        # Later tests may yet remove exceptions, so those count by half on the way.
-        onward = best(tests, np.maximum(bits - forfeit, 0) + bits)
-        if len(onward.tests) < most and onward.worth > before and onward.tests != tests:
-            yield from longer(onward.tests, onward.worth)
+        sure, loose = cases.score(tallies, menu.prices + length(tests))
+        return sure * allowed, loose * allowed
 
     def best(tests: Tests, table: Floats) -> Found:
-        place, grade = divmod(int(table.T.argmax()), cases.grades)
+        place = int(table.max(0).argmax())
+        grade = int(table[:, place].argmax())
         return Found(float(table[grade, place]), _joined(tests, menu.test(place)), grade)
 
-    bits, forfeit = scores(())
-    unused, found = np.ones(len(menu.prices), bool), []
-    for _ in range(STARTS):
-        first = best((), bits * unused)
-        if first.worth > 0:
-            own = menu.owner == menu.columns.index(first.tests[0].column)
-            found.append(max(best((), (bits - forfeit) * own), *longer(first.tests, 0), key=_worth))
-            unused &= ~own
-    found += [max(longer(tests, 0), key=_worth) for tests in starts]
-    distinct = {frozenset(each.tests): each for each in found if each.worth > 0}
-    return sorted(distinct.values(), key=_worth, reverse=True)
+    def longer(tests: Tests, before: float) -> Iterator[Found]:
+        if len(tests) == cases.style.most_tests:
+            return
+        sure, loose = scores(tests, later)
+        yield best(tests, sure)
+        # Later tests may yet remove exceptions, so those count by half on the way.
+        onward = best(tests, sure + loose)
+        if onward.worth > before and onward.tests != tests:
+            yield from longer(onward.tests, onward.worth)
+
+    (sure, loose), found = scores((), first), []
+    for _ in range(cases.style.starts):
+        if (root := best((), loose)).worth > 0:
+            own = menu.owner == menu.columns.index(root.tests[0].column)
+            found.append(max([best((), sure * own), *longer(root.tests, 0)], key=_worth))
+            loose = loose * ~own
+    found += [max(longer(tests, -math.inf), key=_worth) for tests in starts]
+    distinct: dict[frozenset[Column], Found] = {}
+    for each in sorted(found, key=_worth, reverse=True):
+        distinct.setdefault(frozenset(test.column for test in each.tests), each)
+    return [each for each in distinct.values() if each.worth > 0]
 
 
 def _worth(found: Found) -> float:
@@ -189,9 +211,8 @@ def _worth(found: Found) -> float:
 def _joined(tests: Tests, new: Test) -> Tests:
     for old in tests:
         if old.column is new.column:
-            return swapped(
-                tests, old, Test(old.column, max(old.low, new.low), min(old.high, new.high))
-            )
+            both = Test(old.column, max(old.low, new.low), min(old.high, new.high))
+            return swapped(tests, old, both)
     return (*tests, new)
 
 
@@ -222,8 +243,8 @@ def _best_gap(column: Column, rows: Ints, cases: Cases, low: bool) -> float | No
         return None
     met = cases.grade[rows] <= np.arange(cases.grades + 1)[:, None]
     below = np.cumsum(met * cases.weights[rows], axis=1)
-    bits, forfeit = cases.score(below[:, -1:] - below[:, last] if low else below[:, last], 0)
-    at = last[(bits - forfeit).max(0).argmax()]
+    worths, _ = cases.score(below[:, -1:] - below[:, last] if low else below[:, last], 0)
+    at = last[worths.max(0).argmax()]
     return float(column.gaps[(places[at] + places[at + 1] - 1) // 2])
 
 
@@ -233,16 +254,15 @@ def settle(tests: Tests, cases: Cases, columns: int) -> Found:
     if sum(len(test.cuts) for test in tests) > 1:
         found = sharpen(found.tests, cases)
     while found.tests:
-        needless = []
-        for rest in _simpler(found.tests):
-            worth = float(cases.worths(rest).max())
-            cost = length(found.tests) - length(rest) + math.log2(columns)
-            inside, among = cases.passing(found.tests), cases.passing(rest)
-            if worth >= found.worth or cases.evidence(inside, among) < cost + DOUBT - TINY:
-                needless.append(Found(worth, rest))
-        if not needless:
+        inside = cases.passing(found.tests)
+        options = (Found(float(cases.worths(rest).max()), rest) for rest in _simpler(found.tests))
+        for worth, rest, _ in sorted(options, key=_worth, reverse=True):
+            cost = length(found.tests) - length(rest) + math.log2(columns) + DOUBT
+            if worth >= found.worth or cases.evidence(inside, cases.passing(rest), cost) < cost:
+                found = sharpen(rest, cases)
+                break
+        else:
             return found
-        found = sharpen(max(needless, key=_worth).tests, cases)
     return NOTHING
 
 
@@ -253,7 +273,9 @@ def _simpler(tests: Tests) -> Iterator[Tests]:
         yield from (swapped(tests, test, each) for each in wider)
 
 
-def search(menu: Menu, cases: Cases, starts: Sequence[Tests] = ()) -> Found:
+def search(
+    menu: Menu, cases: Cases, allowed: Bools | bool = True, starts: Sequence[Tests] = ()
+) -> Found:
     """The best conjunction that pays, or NOTHING."""
-    grown = grow(menu, cases, starts)
+    grown = grow(menu, cases, allowed, allowed, starts)
     return max([NOTHING, *(settle(f.tests, cases, len(menu.columns)) for f in grown)], key=_worth)

@@ -12,7 +12,16 @@ from qmodel.perception.space import Condition, Interval
 from qmodel.regions.codes import codes
 from qmodel.regions.naming import point
 from qmodel.regions.noise import spaced
-from qmodel.rules.candidates import Column, Test, Tests, plainly, ranked, rounded, shortest
+from qmodel.rules.candidates import (
+    Column,
+    Test,
+    Tests,
+    plainly,
+    quantiles,
+    ranked,
+    rounded,
+    shortest,
+)
 from qmodel.rules.conjunction import (
     DOUBT,
     NOTHING,
@@ -93,8 +102,8 @@ class GuardSearch:
             return None
         found = search(Menu(columns), cases)
         if made := _synthesised(columns, found, cases):
-            found = max(found, search(Menu([*columns, *made]), cases), key=_worth)
-        when = [plainly(test, _others(test, found.tests, cases)) for test in found.tests]
+            found = max(found, search(Menu([*columns, *made]), cases), key=lambda f: f.worth)
+        when = [plainly(test, cases.passing(found.tests, but=test)) for test in found.tests]
         return _guard(when, found.tests, cases, worked.sum())
 
     def of_time(self, starts: Ints, stops: Ints, fired: Bools) -> Guard | None:
@@ -148,7 +157,7 @@ class GuardSearch:
             elif name in self._codes:
                 column = Column(name, values, landmarks=self._codes[name], discrete=True)
             else:
-                column = Column(name, values, _cuts(values, success))
+                column = Column(name, values, quantiles(values[success], SHARES))
             column.bits = math.log2(1 + place)
             columns.append(column)
         return columns
@@ -236,7 +245,7 @@ class _Visits:
 
     def exact(self, test: Test, tests: Tests, lag: int) -> tuple[Condition, int]:
         """The test with the thresholds that were crossed, and the rows by which the change lags."""
-        region, found = rounded(test, _others(test, tests, self.cases(lag))).region, Crossing(0)
+        region, found = rounded(test, self.cases(lag).passing(tests, but=test)).region, Crossing(0)
         # Going back from each stop, the row before the last stretch in which the guard held.
         held = self.grid(np.all([each.holds for each in tests], axis=0))[:, 1:] == 1
         last = (~held[:, 1:] & np.maximum.accumulate(held, axis=1)[:, :-1]).argmax(1) + 1
@@ -272,13 +281,6 @@ def _medians(table: Floats) -> Floats:
     return np.asarray(np.nan_to_num(np.sort(table, axis=1)[np.arange(len(table)), middle]))
 
 
-def _cuts(values: Floats, success: Bools) -> Floats:
-    ordered = np.sort(values[success & np.isfinite(values)])
-    cuts = ordered[np.round(SHARES * (len(ordered) - 1)).astype(int)] if len(ordered) else ordered
-    cuts[len(cuts) // 2 :] = np.nextafter(cuts[len(cuts) // 2 :], np.inf)
-    return np.sort(cuts)
-
-
 class _Reading(NamedTuple):
     usable: bool
     found: Found
@@ -290,8 +292,8 @@ class _Reading(NamedTuple):
 def _explained(visits: _Visits, columns: list[Column]) -> _Reading:
     """The best guard that times the visits. Relations and the timer come after plain tests."""
 
-    def better(best: _Reading, menu: Menu, lag: int) -> _Reading:
-        found = search(menu, visits.cases(lag))
+    def better(best: _Reading, menu: Menu, lag: int, allowed: Bools | bool = True) -> _Reading:
+        found = search(menu, visits.cases(lag), allowed)
         new = _Reading(visits.are_timed_by(found.tests, lag), found, lag)
         if coarse := visits.coarse(found.tests, lag, len(menu.columns)):
             new = _Reading(True, coarse, lag, True)
@@ -311,18 +313,17 @@ def _explained(visits: _Visits, columns: list[Column]) -> _Reading:
     thresholds = (test for test in best.found.tests if test.cuts and best.usable)
     if not best.coarse and not any(map(visits.end_alike, thresholds)):
         elapsed, bits = visits.elapsed(), math.log2(1 + len(columns))
-        timer = Column(ELAPSED, elapsed, _cuts(elapsed, visits.ends(0)), bits=bits)
+        timer = Column(ELAPSED, elapsed, quantiles(elapsed[visits.ends(0)], SHARES), bits=bits)
         timed = Menu([*columns, timer])
         # A time that has passed stays passed.
-        timed.bar((timed.owner == len(columns)) & np.isfinite(timed.ranges[1]))
-        best = better(best, timed, 0)
+        best = better(best, timed, 0, (timed.owner < len(columns)) | np.isinf(timed.ranges[1]))
     return best
 
 
 def _synthesised(columns: Sequence[Column], plain: Found, cases: Cases) -> list[Column]:
     """What might replace a rule's first threshold: a shape, or a difference from its variable."""
     first = [test for test in plain.tests if test.cuts][:1]
-    gated = cases.among(cases.passing([test for test in plain.tests if test not in first]))
+    gated = cases.among(cases.passing(plain.tests, *first))
     quantities = [column for column in columns if not column.discrete]
     made = [synthesise(quantities, gated, gated.worths(tuple(first)).item())]
     for column in (test.column for test in first):
@@ -335,16 +336,8 @@ def _synthesised(columns: Sequence[Column], plain: Found, cases: Cases) -> list[
                 a, b = sorted([column, other], key=columns.index)
                 name = quote(a.name) + plus(-1, b.name)
                 new = defined_by(name, [a, b], 2 * PART_BITS + a.bits + b.bits)
-                made.append(replace(new, cuts=_cuts(new.values, success)))
+                made.append(replace(new, cuts=quantiles(new.values[success], SHARES)))
     return [column for column in made if column]
-
-
-def _worth(found: Found) -> float:
-    return found.worth
-
-
-def _others(test: Test, tests: Tests, cases: Cases) -> Bools:
-    return cases.passing([each for each in tests if each is not test])
 
 
 def _guard(

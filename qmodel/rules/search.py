@@ -4,107 +4,84 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
-from itertools import islice
 
+import numpy as np
 from msgspec import structs
 
 from qmodel.perception.space import Condition, Interval, Space
-from qmodel.regions.codes import codes
 from qmodel.regions.dwell import dwell_space
-from qmodel.regions.informative import accumulates, informative
+from qmodel.regions.informative import informative
 from qmodel.regions.naming import cover
-from qmodel.rules.actions import action_columns, is_set_by_hand
-from qmodel.rules.columns import Column, Test
+from qmodel.regions.noise import spread
+from qmodel.rules.candidates import Test
+from qmodel.rules.columns import actions_of, columns_of, neighbours
+from qmodel.rules.conjunction import DOUBT
 from qmodel.rules.counting import count
-from qmodel.rules.drivers import responses
-from qmodel.rules.explain import explain, outcomes
+from qmodel.rules.explain import Explainer, outcomes
 from qmodel.rules.finding import Finding, matters
-from qmodel.rules.grow import Menu
-from qmodel.rules.neighbours import neighbours
-from qmodel.rules.outcome import Draft
-from qmodel.rules.rates import rate_columns
-from qmodel.rules.relations import MOST_LINES, lines
 from qmodel.rules.rule import RuleSet
-from qmodel.rules.shortlist import Shortlist
-from qmodel.rules.timers import timers
-from qmodel.trace.derived import defined, derive, sources
+from qmodel.rules.shortlist import shortlist
+from qmodel.rules.vouched import lines, responses, timers
+from qmodel.trace.derived import defined, derive
 from qmodel.trace.sample import excerpt
 from qmodel.trace.trace import ACTION, Trace
 
 FEWEST_ROWS, MOST_ROWS = 20_000, 200_000
 """The rows of a long log that are searched. Rules are always counted on the whole log."""
+WHOLE_ROWS, SHARE, EFFORT = 50_000, 0.2, 2_000_000
+"""Within those limits: so many rows or this share, and at most this many rows times regions."""
+FITS = 400
+"""The rough rules that are made exact, in all: several times as many as the list can hold."""
 
 
 def find_rules(trace: Trace) -> RuleSet:
     """The regions of each variable that measures something, and a short list of rules."""
     spaces = {name: dwell_space(trace, name) for name in informative(trace)}
-    view = excerpt(trace, _affordable(len(trace), spaces))
-    own = [_column(view, name, space) for name, space in spaces.items()]
-    actions, throws = action_columns(view, own) if ACTION not in trace.variables else ([], [])
-    rates = rate_columns(view, [column for column in own if not column.discrete])
-    columns = [c for c in own if c.discrete or not accumulates(c.values)]
-    columns += [rate for rate in rates if rate.name not in trace.variables] + actions
-    columns = [column for column in columns if column.tests]
+    regions = sum(len(space) + 2 for space in spaces.values())
+    rows = min(EFFORT // max(regions, 1), max(SHARE * len(trace), WHOLE_ROWS))
+    view = excerpt(trace, int(np.clip(rows, FEWEST_ROWS, MOST_ROWS)))
+    columns, rates = columns_of(view, spaces)
+    actions, throws = actions_of(view, columns)
+    columns += actions
 
     # The more rules are tried, the more evidence the best of them shows by chance.
-    tests = sum(len(column.tests) for column in columns + throws)
-    bar = 6 + math.log(1 + tests * sum(len(outcomes(column)) for column in columns))
+    tried = sum(len(c.prices) for c in columns) * sum(len(outcomes(c)) for c in columns)
+    bar = 2 * DOUBT + math.log2(1 + tried)
+    explainer = lru_cache(1)(lambda near: Explainer(view, near, throws, bar))
     findings: list[Finding] = []
-    menu = lru_cache(2)(Menu)
-    for column, near in neighbours(view, columns).items():
-        findings += explain(view, column, [menu(tuple(cs)) for cs in (near, throws) if cs], bar)
-        drafts = list(timers(view, column))
+    for column, near in neighbours(columns).items():
+        findings += explainer(tuple(near)).explain(column, FITS // len(columns))
+        vouched = list(timers(view, column))
         if column in rates:
-            drafts += responses(view, column, rates[column].values, near)
-        findings += [f for d in drafts if (f := Finding(d, vouched=True)).stands(bar)]
-    for draft in islice(lines(view, columns, bar), MOST_LINES):
-        pair = draft.outcome.test.column.family
-        findings = [f for f in findings if f.vouched or not pair <= _families(f.draft)]
-        findings.append(Finding(draft, vouched=True))
-    shortlist = Shortlist(bar)
-    shortlist.fill(findings, len(spaces))
-    return _counted(trace, spaces, shortlist.findings)
+            vouched += responses(view, column, rates[column].values, near)
+        findings += [finding for finding in vouched if finding.stands(bar)]
+    for line in lines(view, columns, bar):
+        pair = line.outcome.test.column.family
+        findings = [*(f for f in findings if f.vouched or not pair <= _families(f)), line]
+    return _counted(trace, spaces, shortlist(findings, len(spaces), bar))
 
 
-def _affordable(rows: int, spaces: dict[str, Space]) -> int:
-    """The rows to search: more of a longer log, and fewer where there is much to explain."""
-    outcomes = sum(max(3, len(space)) for space in spaces.values())
-    budget = min(MOST_ROWS, max(rows // 5, 50_000), 6_000_000 // max(outcomes, 1))
-    widest = max(map(len, spaces.values()), default=1)
-    return max(FEWEST_ROWS, min(budget, 1_000_000 // widest))
-
-
-def _column(trace: Trace, name: str, space: Space) -> Column:
-    values, categories = trace.variables[name].astype(float, copy=False), trace.categories.get(name)
-    marks = [region for region in space if isinstance(region, Interval) and region.dwell]
-    discrete = bool(categories) or (bool(marks) and codes(values) is not None)
-    control = name in trace.controls or (discrete and is_set_by_hand(trace, values))
-    return Column(name, values, sources(trace, name), marks, categories or (), discrete, control)
-
-
-def _tests(draft: Draft) -> list[Test]:
-    return [*draft.tests, draft.outcome.test]
-
-
-def _families(draft: Draft) -> frozenset[str]:
-    return frozenset[str]().union(*(test.column.family for test in _tests(draft)))
+def _families(finding: Finding) -> frozenset[str]:
+    return frozenset[str]().union(*(test.column.family for test in finding.parts))
 
 
 def _counted(trace: Trace, spaces: dict[str, Space], findings: list[Finding]) -> RuleSet:
     """The findings that hold on the whole trace as its rules, and the spaces with their cuts."""
-    full = derive(trace, _synthesised(test for f in findings for test in _tests(f.draft)))
-    rules, tests = [], []
+    full = derive(trace, _synthesised(test for finding in findings for test in finding.parts))
+    rules, tests = [], list[Test]()
     for finding in findings:
-        *conditions, outcome = (test.condition for test in _tests(finding.draft))
-        rule = count(full, conditions, outcome, finding.draft.deadline)
+        *conditions, outcome = (test.condition for test in finding.parts)
+        rule = count(full, conditions, outcome, finding.outcome.time_of(finding.deadline))
         # A rule that an excerpt suggested may fail on the rest.
         if finding.vouched or matters(rule.probability, rule.base_rate):
             rules.append(rule)
-            tests += _tests(finding.draft)
+            tests += finding.parts
     for column in dict.fromkeys(test.column for test in tests):
         if column.synthesised or not column.discrete:
             cuts = {cut for test in tests if test.column is column for cut in test.cuts}
-            spaces[column.name] = cover(column.landmarks, cuts, column.scale)
+            spaces[column.name] = cover(
+                column.landmarks, cuts, float(np.ptp(spread(column.values)))
+            )
     order = [*full.variables, ACTION]
     for place, rule in enumerate(rules):
         conditions = sorted(rule.conditions, key=lambda test: order.index(test.variable))

@@ -1,154 +1,123 @@
 """From all findings to one short page, and the cuts that it calls for."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
 
-from qmodel.perception.space import Interval
-from qmodel.rules.columns import Column, Test, includes, overlap
-from qmodel.rules.finding import RELIABLE, Finding
-from qmodel.rules.outcome import Draft, Outcome, Question
-from qmodel.rules.polish import bounded, fit_deadline, is_sharp, with_region
+from qmodel.rules.candidates import Column, Test
+from qmodel.rules.conjunction import length, swapped
+from qmodel.rules.finding import PLAINNESS, Finding, Outcome
 
-SLIGHT = 0.15
-"""Past 20 to 30 rules, those of so little worth are left out."""
-FAIR = 0.75
-"""The least probability of a rule on switches alone, which are often thrown back too soon."""
+FEWEST, MOST = 30, 100
+"""The list has room for two rules a variable, within these limits."""
+ALWAYS, SLIGHT = 20, 0.2
+"""Past so many rules, those of so little merit are left out."""
+RELIABLE, FAIR = 0.92, 0.75
+"""The probability of a sure rule; and the least of one on switches, which are often thrown back."""
+LEEWAY = 0.04
+"""By so much a probability may fall for the sake of a simpler rule, or of a shared cut."""
+SAME = 0.75
+"""The share of their rows from which two rules are one."""
+VOUCHED = 0.8
+"""The merit of a rule that was not found by counting: that of a very good one that was."""
+SURE_BITS = 20.0
+"""The evidence at which a rule has half the merit of a certain one."""
+SOFT, ASSOCIATION, SAME_VARIABLE, SAME_OUTCOME = 0.4, 0.6, 0.93, 0.75
+"""What is left of the merit of a rule whose cut might as well lie elsewhere, of one that names no
+cause, and for each rule that is listed already about its variable, and about its very outcome."""
 MOST_CUTS = 4
 """For one variable; half as many for one that has three landmarks."""
+SHARING = 0.9
+"""A sharp cut gives way to one that is made already, if the rule keeps this share of its worth."""
 
 
-class Shortlist:
-    """Takes findings in order of worth, and skips those that add nothing."""
-
-    def __init__(self, bar: float) -> None:
-        self.bar = bar
-        self.findings: list[Finding] = []
-        self.cuts: dict[Column, set[float]] = {}
-
-    def fill(self, findings: list[Finding], variables: int) -> None:
-        enough, most = np.clip(2 * variables, (20, 30), (30, 100))
-        groups = map(_reliable_where_possible, _by_variable(findings))
-        waiting = [finding for group in groups for finding in _unimplied(group)]
-        told: Counter[object] = Counter()
-        causes: dict[frozenset[str], frozenset[str]] = {}
-
-        # What comes just before a change is more likely its cause than what comes long before.
-        soonest: dict[Test, float] = {}
-        for finding in waiting:
-            if finding.causal and finding.explains > 0.4:
-                test = finding.draft.outcome.test
-                soonest[test] = min(soonest.get(test, np.inf), finding.draft.deadline)
-
-        def priority(finding: Finding) -> float:
-            test = finding.draft.outcome.test
-            repeats = 0.93 ** told[test.column.family] * 0.75 ** told[test]
-            # A variable's first rule names its cause. Others that go with that cause add little.
-            if known := causes.get(test.column.family):
-                repeats *= 0.7 ** sum(not t.column.family <= known for t in finding.draft.tests)
-            slack = 4 * finding.draft.outcome.trace.step
-            late = (finding.draft.deadline + slack) / (soonest.get(test, np.inf) + slack)
-            repeats *= 0.4 if finding.soft else 1
-            repeats *= 1 if finding.causal else 0.6
-            return float(finding.worth * repeats / max(late, 1) ** 0.3)
-
-        while waiting and len(self.findings) < most:
-            waiting.remove(best := max(waiting, key=priority))
-            if len(self.findings) >= enough and priority(best) < SLIGHT:
-                break
-            kept = self._with_shared_cuts(best)
-            if kept and not any(_repeats(kept, other) for other in self.findings):
-                self.findings.append(kept)
-                outcome = kept.draft.outcome.test
-                family = outcome.column.family
-                told.update([outcome, family])
-                causes.setdefault(
-                    family, family.union(*(t.column.family for t in best.draft.tests))
-                )
-                for test in (*kept.draft.tests, outcome):
-                    self.cuts.setdefault(test.column, set()).update(test.cuts)
-        self.findings = _unimplied(self.findings)
-        self.findings.sort(key=lambda finding: not finding.causal)
-
-    def _with_shared_cuts(self, finding: Finding) -> Finding | None:
-        """The finding on the cuts made so far, unless it has good reason for one of its own."""
-        draft = finding.draft
-        for place in range(-1, len(draft.tests)):
-            for cut in _test(draft, place).cuts:
-                column = _test(draft, place).column
-                made = self.cuts.get(column, set())
-                known = sorted(made | (column.edges - {-np.inf, np.inf}))
-                if cut in made or not known:
-                    continue
-                beside = bisect_left(known, cut)
-                options = [
-                    _moved(draft, place, cut, to) for to in known[max(beside - 1, 0) : beside + 1]
-                ]
-                moved = max(options, key=lambda option: round(option.score / option.plainness, 6))
-                room = len(made) < MOST_CUTS // (2 if len(column.landmarks) > 2 else 1)
-                loss = 1 - moved.score / moved.plainness / max(draft.score / draft.plainness, 1e-9)
-                second = not column.landmarks and len(made) < 2 and loss > 0.3
-                if not (
-                    room and loss > 0.1 and (second or (place >= 0 and is_sharp(draft, place, cut)))
-                ):
-                    draft = moved
-        if draft is finding.draft:
-            return finding
-        changed = Finding(draft, finding.vouched)
-        keeps = changed.probability >= min(RELIABLE, finding.probability - 0.03)
-        return changed if keeps and changed.stands(self.bar) else None
-
-
-def _test(draft: Draft, place: int) -> Test:
-    return draft.outcome.test if place < 0 else draft.tests[place]
-
-
-def _moved(draft: Draft, place: int, cut: float, to: float) -> Draft:
-    test = _test(draft, place)
-    assert isinstance(test.region, Interval)
-    low = cut == test.region.low
-    options = [bounded(test, low, to)]
-    if to in test.column.edges:  # The whole landmark is in, or out.
-        marks = test.column.landmarks
-        starts, ends = (any(getattr(m, end) == to for m in marks) for end in ("low", "high"))
-        sides = [True] * starts + [False] * ends
-        options = [
-            replace(options[0], low_closed=under)
-            if low
-            else replace(options[0], high_closed=not under)
-            for under in sides
-        ]
-    if place < 0:
-        outcomes = [Outcome(draft.outcome.trace, Test(test.column, r)) for r in options]
-        drafts = [replace(draft, question=Question(o, draft.question.trigger)) for o in outcomes]
-    else:
-        drafts = [with_region(draft, place, region) for region in options]
-    return max(map(fit_deadline, drafts), key=lambda option: round(option.score, 6))
-
-
-def _reliable_where_possible(findings: list[Finding]) -> list[Finding]:
-    """Of one variable's rules, the sure ones, and those that tell what no sure one does."""
-    sure = [finding for finding in findings if finding.probability >= RELIABLE]
-    best = max((finding.explains for finding in sure), default=0.0)
-
-    def is_news(finding: Finding) -> bool:
-        draft = finding.draft
-        if finding.probability < FAIR or not all(test.column.discrete for test in draft.tests):
-            return finding.explains > 2 * best
-        rivals = [f.draft for f in sure if _within(f.draft.outcome.test, draft.outcome.test)]
-        shared = (np.count_nonzero(draft.rows & rival.rows) for rival in rivals)
-        return max(shared, default=0) < np.count_nonzero(draft.rows) / 2
-
-    return [f for f in findings if f in sure or f.vouched or is_news(f)]
-
-
-def _by_variable(findings: list[Finding]) -> list[list[Finding]]:
-    groups: dict[Column, list[Finding]] = {}
+def shortlist(findings: list[Finding], variables: int, bar: float) -> list[Finding]:
+    """The findings in order of merit, causes first, without those that add nothing."""
+    groups = defaultdict(list)
     for finding in findings:
-        groups.setdefault(finding.draft.outcome.test.column, []).append(finding)
-    return list(groups.values())
+        groups[finding.outcome.test.column].append(finding)
+    waiting = {f: _merit(f) for group in groups.values() for f in _unimplied(_reliable(group))}
+    listed: list[Finding] = []
+    told: Counter[object] = Counter()
+    cuts: defaultdict[Column, set[float]] = defaultdict(set)
+
+    def priority(finding: Finding) -> float:
+        test = finding.outcome.test
+        return (
+            waiting[finding]
+            * SAME_VARIABLE ** told[test.column.family]
+            * SAME_OUTCOME ** told[test]
+        )
+
+    while waiting and len(listed) < np.clip(2 * variables, FEWEST, MOST):
+        best = max(waiting, key=priority)
+        if len(listed) >= ALWAYS and priority(best) < SLIGHT:
+            break
+        del waiting[best]
+        kept = _on_shared_cuts(best, cuts, bar)
+        if kept and not any(_repeats(kept, other) for other in listed):
+            listed.append(kept)
+            told.update([kept.outcome.test, kept.outcome.test.column.family])
+            for test in kept.parts:
+                cuts[test.column].update(test.cuts)
+    return sorted(_unimplied(listed), key=lambda finding: not finding.causal)
+
+
+def _merit(finding: Finding) -> float:
+    news, sure = VOUCHED, 1.0
+    if not finding.vouched:
+        news = (finding.explains * (1 - finding.base)) ** (1 / 2)
+        sure = finding.evidence / (finding.evidence + SURE_BITS)
+    merit = news * sure * finding.probability**2 * PLAINNESS ** length(finding.tests)
+    # A rule about a control tells of whoever sets it.
+    cause = finding.causal and not finding.outcome.test.column.control
+    return float(merit * (SOFT if finding.soft else 1) * (1 if cause else ASSOCIATION))
+
+
+def _reliable(findings: list[Finding]) -> list[Finding]:
+    """Of one variable's rules, the sure ones, and those that tell what no sure one does."""
+    best = max((f.explains for f in findings if f.probability >= RELIABLE), default=0.0)
+    return [
+        finding
+        for finding in findings
+        if finding.vouched
+        or finding.explains > 2 * best
+        or finding.probability
+        >= (FAIR if all(t.column.discrete for t in finding.tests) else RELIABLE)
+    ]
+
+
+def _on_shared_cuts(finding: Finding, cuts: dict[Column, set[float]], bar: float) -> Finding | None:
+    """The finding on the cuts made so far, unless it has good reason for one of its own."""
+    shared = finding
+    for place, cut in [(place, cut) for place, t in enumerate(finding.parts) for cut in t.cuts]:
+        test = shared.parts[place]
+        made, landmarks = cuts[test.column], test.column.landmarks
+        known = sorted({*made, *test.column.marks.tolist()})
+        if cut in made or not known:
+            continue
+        beside = bisect_left(known, cut)
+        options = (
+            _with(shared, test, test.moved(cut, to))
+            for to in known[max(beside - 2, 0) : beside + 2]
+        )
+        moved = max(options, key=lambda option: option.worth)
+        room = len(made) < MOST_CUTS // (2 if len(landmarks) > 2 else 1)
+        needed = room and moved.worth < SHARING * shared.worth and not finding.soft
+        if not (needed or (len(known) < 2 and moved.worth < shared.worth / 2)):
+            shared = moved
+    if shared is finding:
+        return finding
+    keeps = shared.probability >= min(RELIABLE, finding.probability - LEEWAY)
+    return shared if keeps and shared.stands(bar) else None
+
+
+def _with(finding: Finding, old: Test, new: Test) -> Finding:
+    if old is finding.outcome.test:
+        return replace(finding, outcome=Outcome(finding.outcome.trace, new)).timed()
+    return replace(finding, tests=swapped(finding.tests, old, new)).timed()
 
 
 def _unimplied(findings: list[Finding]) -> list[Finding]:
@@ -157,53 +126,37 @@ def _unimplied(findings: list[Finding]) -> list[Finding]:
 
 def _implies(simple: Finding, other: Finding) -> bool:
     """Whether one rule asks no more than another and promises no less, or almost as soon."""
-    a, b = simple.draft, other.draft
-    latest = b.deadline * 1.000001
-    if len(a.tests) < len(b.tests):
-        latest = max(2.01 * b.deadline, b.deadline + 6.1 * b.outcome.trace.step * b.from_a_start)
+    latest = other.deadline * (2 if len(simple.tests) < len(other.tests) else 1)
     return (
-        _within(a.outcome.test, b.outcome.test)
-        and a.deadline <= latest
-        and simple.probability >= min(other.probability - 0.05, RELIABLE)
-        and all(any(_within(narrow, wide) for narrow in b.tests) for wide in a.tests)
+        simple.outcome.test.is_within(other.outcome.test)
+        and simple.deadline <= latest + (latest > other.deadline)
+        and simple.probability >= min(other.probability - LEEWAY, RELIABLE)
+        and all(any(narrow.is_within(wide) for narrow in other.tests) for wide in simple.tests)
     )
 
 
-def _within(narrow: Test, wide: Test) -> bool:
-    return narrow.column.name == wide.column.name and includes(wide.region, narrow.region)
-
-
 def _meet(a: Test, b: Test) -> bool:
-    return a.column is b.column and overlap(a.region, b.region) is not None
-
-
-def _is_joint(draft: Draft) -> bool:
-    """Whether a test ties several of the log's columns together."""
-    return any(len(test.column.family) > 1 for test in draft.tests)
+    return a.column is b.column and a.low < b.high and b.low < a.high
 
 
 def _repeats(new: Finding, old: Finding) -> bool:
     """Whether a finding tells again what an earlier one told, in other words or backwards."""
-    a, b = new.draft, old.draft
-    if _meet(a.outcome.test, b.outcome.test):
+    ours, theirs = new.outcome.test, old.outcome.test
+    if _meet(ours, theirs):
         if _implies(old, new):
             return True
-        ends = a.outcome.test.region in a.outcome.test.column.landmarks
-        if ends and a.outcome.test != b.outcome.test and new.probability >= RELIABLE:
+        if ours != theirs and ours.region.dwell and new.probability >= FAIR:
             return False  # Where the variable ends up is news beside the way that it went.
-        both = np.count_nonzero(a.rows & b.rows)
-        if both > 0.7 * np.count_nonzero(a.rows | b.rows):
-            return True
-        later = a.deadline >= b.deadline or any(test.column.synthesised for test in a.tests)
-        same = {test.column for test in a.tests} == {test.column for test in b.tests}
-        return (later or same) and both > 0.8 * np.count_nonzero(a.rows)
-    turned = any(a.outcome.test.column.family & test.column.family for test in b.tests) and any(
-        b.outcome.test.column.family & test.column.family for test in a.tests
-    )
-    if not turned or a.outcome.test.column.family & b.outcome.test.column.family:
+        sooner = new.deadline < old.deadline
+        rows = new.rows | old.rows if sooner else new.rows
+        return np.count_nonzero(new.rows & old.rows) > SAME * np.count_nonzero(rows)
+    families = [frozenset[str]().union(*(t.column.family for t in f.tests)) for f in (new, old)]
+    turned = ours.column.family & families[1] and theirs.column.family & families[0]
+    if not turned or ours.column.family & theirs.column.family:
         return False
-    if new.causal and a.deadline and new.probability >= RELIABLE and not _is_joint(b):
+    joint = any(len(test.column.family) > 1 for test in old.tests)
+    if new.causal and new.deadline and new.probability >= RELIABLE and not joint:
         return False  # Feedback.
-    if new.soft or len(a.tests) > 1 or any(t.column.synthesised for t in (*a.tests, *b.tests)):
+    if new.soft or len(new.tests) > 1 or any(t.column.synthesised for t in new.tests + old.tests):
         return True
-    return any(_meet(a.outcome.test, t) for t in b.tests) and _meet(a.tests[0], b.outcome.test)
+    return any(_meet(ours, test) for test in old.tests) and _meet(new.tests[0], theirs)

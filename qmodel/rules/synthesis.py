@@ -19,7 +19,7 @@ PART_BITS = 4.0
 """What each variable in a definition costs, beside the digits of its numbers."""
 MOST_PARTS = 6
 """The variables in a quadric: enough for the distance between two points in space."""
-FITTED = 1000
+FITTED = 2000
 """The most successes, and the most failures, to which a shape is fitted."""
 PRECISIONS = (0.1, 0.03, 0.01, 0.003, 0.001, 0.0001)
 """The shares of their scale to which a definition's numbers are rounded, in turn."""
@@ -129,7 +129,9 @@ class _Shape:
 
 
 def _round(value: float, share: float) -> float:
-    return float(number(value, share * abs(value)))
+    """A factor of 1 goes unwritten, and so is the shortest."""
+    near_one = abs(abs(value) - 1) <= share
+    return float(np.sign(value) if near_one else number(value, share * abs(value)))
 
 
 def plus(slope: float, name: str) -> str:

@@ -12,22 +12,30 @@ from qmodel.errors import QModelError, suggest
 from qmodel.perception.space import Categories, Condition, Interval, Region, Space
 from qmodel.regions.dwell import dwell_space
 from qmodel.regions.naming import cover
-from qmodel.rules.counting import count, holds, waits, within
+from qmodel.regions.noise import spaced, spread
+from qmodel.rules.candidates import Column, Test, Tests, plainly, quantiles, ranked, rounded
+from qmodel.rules.conjunction import NOTHING, Cases, Found, Menu, Style, grow, search, sharpen
+from qmodel.rules.counting import count, holds, within
+from qmodel.rules.finding import DEADLINES, Outcome
 from qmodel.rules.rule import Rule, RuleSet
-from qmodel.rules.target_boxes import BINS, Column, single_scores
-from qmodel.rules.target_tests import best_tests, between
 from qmodel.trace.trace import ACTION, Trace
 
-MOST_RULES = 20
-RULES_PER_REGION = 5
+SUBGROUP = Style(most_tests=5, thrift=0.001)
+"""The most accurate rule is wanted, however long."""
+SINGLE = SUBGROUP._replace(most_tests=1, starts=1)
+MOST_RULES, RULES_PER_REGION = 20, 5
 SAMPLE = 100_000
 """The most successes, and the most failures, that are searched. Rules are counted on all rows."""
-_LEAST_SHARE = 0.05
+MOST_COLUMNS, MOST_IN_TRIPLES = 64, 16
+"""Of the columns that tell most alone: those that are combined, and those tried blind in threes."""
+BLIND_ROWS = 8000
+"""The rows in which such an effect is sought."""
+SHARES = np.array([0.001, 0.02, *np.arange(1, 10) / 10, 0.98, 0.999])
+"""The quantiles at which a column, or a target that rests nowhere, is first cut."""
+LEAST_SHARE = 0.05
 """Of the accuracy of a region's best rule, what a further one must add."""
-_MOST_OVERLAP = 0.5
-"""The share of a further rule's successes that better rules may have explained already."""
-_DELAY_GAIN = 1.25
-"""How much better than the best immediate rule a delayed one must be."""
+DELAY_GAIN, LONGEST_DELAY = 1.25, 0.05
+"""How much more accurate a delayed rule must be, and the share of the log that it may wait."""
 
 
 def target_rules(trace: Trace, target: str) -> RuleSet:
@@ -37,15 +45,13 @@ def target_rules(trace: Trace, target: str) -> RuleSet:
         raise QModelError(f"The log has no variable {target!r}. {suggest(target, names)}")
     search = _Search(trace, target)
     space, regions = search.regions()
-    rules = []
-    if search.columns:
-        rules = search.rules(Condition(target, regions[0]))
-        if len(regions) != 2 or any(isinstance(r, Interval) and not r.dwell for r in regions):
-            rules += [rule for r in regions[1:] for rule in search.rules(Condition(target, r))]
-        elif len(rules) != 1 or len(rules[0].conditions) == 1:
-            # Of two values, the second has a rule only if that says more than the first's do.
-            other = search.rules(Condition(target, regions[1]), most=1)
-            rules += [rule for rule in other if all(_beats(rule, r, len(trace)) for r in rules)]
+    rules = search.rules(regions[0])
+    if len(regions) != 2 or any(isinstance(r, Interval) and not r.dwell for r in regions):
+        rules += [rule for region in regions[1:] for rule in search.rules(region)]
+    elif len(rules) != 1 or len(rules[0].conditions) == 1:
+        # Of two values, the second has a rule only if that says more than the first's do.
+        other = search.rules(regions[1], most=1)
+        rules += [rule for rule in other if all(_beats(rule, r, len(trace)) for r in rules)]
     rules = sorted(rules, key=accuracy, reverse=True)[:MOST_RULES]
     return RuleSet(spaces={target: space, **_spaces(trace, rules)}, rules=rules)
 
@@ -56,9 +62,9 @@ def accuracy(rule: Rule) -> float:
 
 
 def _beats(rule: Rule, other: Rule, rows: int) -> bool:
-    """Whether a rule is the more accurate, both as it stands and in standard errors."""
+    """Whether a rule is clearly the more accurate, both as it stands and in standard errors."""
     errors = [math.sqrt(r.support * (rows - r.support)) for r in (rule, other)]
-    return accuracy(rule) > 1.01 * accuracy(other) * max(1, errors[0] / errors[1])
+    return accuracy(rule) > (1 + LEAST_SHARE) * accuracy(other) * max(1, errors[0] / errors[1])
 
 
 class _Search:
@@ -67,10 +73,6 @@ class _Search:
         self.values = trace.variables.get(target, np.zeros(len(trace)))
         self.known = np.isfinite(self.values)
         self.rows = _sample(self.known)
-
-    @cached_property
-    def columns(self) -> list[Column]:
-        return self._columns(self.rows)
 
     def regions(self) -> tuple[Space, list[Region]]:
         """The target's space, and the regions to predict: of two, first the 1 or the rarer."""
@@ -85,83 +87,67 @@ class _Search:
         if not any(isinstance(region, Categories) for region in space):
             resting = sum(sizes[r] for r in sizes if isinstance(r, Interval) and r.dwell)
             if len(sizes) < 2 or resting < self.known.sum() / 2:
-                space = self._high_and_low()
-                sizes = self._sizes(space)
+                sizes = self._sizes(space := self._high_and_low())
         regions = sorted(sizes, key=sizes.__getitem__, reverse=True)[:MOST_RULES][::-1]
         return space, sorted(regions, key=lambda region: region != Interval.point(1))
 
-    def rules(self, outcome: Condition, most: int = RULES_PER_REGION) -> list[Rule]:
-        """The outcome's rules: immediate ones, unless waiting makes for much better."""
-        rules = list(islice(self._cover(outcome, 0.0), most))
-        wait = waits(self.trace, holds(self.trace, [outcome]))
-        frames = [0, *2 ** np.arange(int(math.log2(len(self.trace) / 20 + 1)))]
-        deadlines = (np.array(frames) + 0.5) * self.trace.step
-        scores = self._clearness(wait, deadlines)
-        for rule in rules[:1]:
-            spread = math.sqrt(rule.base_rate * (1 - rule.base_rate))
-            scores[0] = max(scores[0], accuracy(rule) / len(self.trace) / spread)
-        place = int(scores.argmax())
-        if place and (first := next(self._cover(outcome, float(deadlines[place])), None)):
-            deadline = _sharpest(wait, holds(self.trace, first.conditions), self.trace.step / 100)
-            delayed = list(islice(self._cover(outcome, deadline or 0.0), most))
-            if delayed and (not rules or accuracy(delayed[0]) > _DELAY_GAIN * accuracy(rules[0])):
-                return delayed
+    def rules(self, region: Region, most: int = RULES_PER_REGION) -> list[Rule]:
+        """A region's rules: immediate ones, unless waiting makes for much better."""
+        then = Condition(self.target, region)
+        rules = list(islice(self._cover(then, 0.0), most))
+        outcome = Outcome(self.trace, Test(Column("", 1.0 * holds(self.trace, [then])), low=1))
+        longest = int(min(LONGEST_DELAY * len(self.trace) + 1, outcome.longest))
+        if longest > 0:
+            deadlines = DEADLINES[: np.searchsorted(DEADLINES, longest, "right")]
+            grades = np.searchsorted(deadlines, outcome.late[self.rows])
+            if (found := self._best_single(grades, len(deadlines))).grade:
+                late = np.minimum(outcome.late[self.rows], longest + 1)
+                worths = Cases(late, np.ones(len(late)), SINGLE, longest + 1).worths(found.tests)
+                delayed = list(
+                    islice(self._cover(then, outcome.time_of(int(worths.argmax()))), most)
+                )
+                best = max(map(accuracy, rules), default=0.0)
+                return delayed if any(accuracy(r) > DELAY_GAIN * best for r in delayed) else rules
         return rules
 
-    def _cover(self, outcome: Condition, deadline: float) -> Iterator[Rule]:
+    def _cover(self, then: Condition, deadline: float) -> Iterator[Rule]:
         """Sequential covering: the best rule, then the best for the rows that it leaves."""
-        success = within(self.trace, holds(self.trace, [outcome]), deadline)
-        rows, columns = self.rows, self.columns
+        success, rows = within(self.trace, holds(self.trace, [then]), deadline), self.rows
         if len(rows) < self.known.sum():
             rows = np.union1d(_sample(self.known & success), _sample(self.known & ~success))
-            columns = self._columns(rows)
-        hit = success[rows]
-        if hit.all() or not hit.any():
+        success, least = success[rows], 0.0
+        if not (menu := self._menu(rows, success)):
             return
-        weights = np.where(hit, 1 / hit.sum(), -1 / np.count_nonzero(~hit))
-        least = 0.0
-        while weights.min() < 0 < weights.max():
-            conditions, inside = best_tests(columns, weights, least)
-            if not conditions or (gain := weights[inside].sum()) <= least:
+        cases = Cases.of(success, 1, SUBGROUP)
+        while cases.doubt[0] > 0:
+            if not (tests := search(menu, cases, starts=_blind_starts(menu, cases)).tests):
                 return
-            rule = count(self.trace, conditions, outcome, deadline)
-            explained = hit & holds(self.trace, conditions)[rows]
-            if accuracy(rule) <= 0 or np.mean(weights[explained] == 0) > _MOST_OVERLAP:
+            (hits, trials), (successes, total) = cases.tally(cases.passing(tests)), cases.totals
+            when = [plainly(test, cases.passing(tests, but=test)) for test in tests]
+            rule, gain = count(self.trace, when, then, deadline), hits - trials * successes / total
+            fresh = hits > np.count_nonzero(holds(self.trace, when)[rows] & success) / 2
+            if gain <= least or accuracy(rule) <= 0 or not fresh:
                 return
             yield rule
-            least = max(least, _LEAST_SHARE * gain)
-            weights[inside] = 0
+            least, cases = max(least, LEAST_SHARE * gain), cases.among(~cases.passing(tests))
 
     def _high_and_low(self) -> Space:
         """The target cut where the other variables tell its two sides apart best."""
-        values = self.values[self.rows]
-        shares = [0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98]
-        cuts = np.unique(np.quantile(values, shares, method="higher"))
-        cuts = np.append(cuts[cuts > values.min()], np.nanmax(self.values))
-        cut = float(cuts[self._clearness(self.values, cuts).argmax()])
-        if not self.columns:
-            return cover([], [cut])
-        sides = [Condition(self.target, side) for side in cover([], [cut])]
-        if found := [rule for side in sides for rule in islice(self._cover(side, 0.0), 1)]:
-            inside = holds(self.trace, max(found, key=accuracy).conditions)
-            sharper = _sharpest(self.values[self.known], inside[self.known])
-            cut = cut if sharper is None else sharper
-        return cover([], [cut], float(np.ptp(values)))
+        column = _quantity(self.target, self.values[self.rows])
+        inner = (column.cuts > column.values.min()) & (column.cuts < column.values.max())
+        cuts = np.append(column.cuts[inner], column.values.max())
+        found = self._best_single(np.searchsorted(cuts, column.values, "right"), len(cuts))
+        low = Test(column, high=float(cuts[found.grade if found.tests else len(cuts) // 2]))
+        if found.tests:
+            cases = Cases.of(found.tests[0].holds, 1, SINGLE)
+            low = rounded(sharpen((low,), cases).tests[0], cases.present)
+        return cover([], [low.high], float(np.ptp(column.values)))
 
-    def _clearness(self, measure: Floats, cuts: Floats) -> Floats:
-        """For each cut in `measure`, the best single test's accuracy over the outcome's spread."""
-        grades = len(cuts) + 1
-        grade = np.searchsorted(cuts, measure[self.rows], "right").astype(np.int16)
-        under = np.cumsum(np.bincount(grade, minlength=grades))[:-1] / len(grade)
-        spread = np.sqrt(under * (1 - under) + 1e-9)
-        best = np.zeros(len(cuts))
-        for column in self.columns:
-            counts = np.bincount(grade * (BINS + 1) + column.bins, minlength=grades * (BINS + 1))
-            below = np.cumsum(counts.reshape(grades, -1), axis=0)
-            excess = below[:-1] - under[:, None] * below[-1]
-            for side in (excess, -excess):
-                best = np.maximum(best, single_scores(side, bool(column.categories)) / spread)
-        return best / len(grade)
+    def _best_single(self, grade: Ints, grades: int) -> Found:
+        """The one test, and the grade, that go together best in the sampled rows."""
+        menu = self._menu(self.rows, grade < (grades + 1) // 2)
+        cases = Cases(grade, np.ones(len(grade)), SINGLE, grades)
+        return next(iter(grow(menu, cases) if menu else ()), NOTHING)
 
     def _sizes(self, space: Space) -> dict[Region, int]:
         """The rows in each region that has any."""
@@ -172,17 +158,48 @@ class _Search:
             counts = [int(holds(trace, [Condition(target, region)]).sum()) for region in space]
         return {region: rows for region, rows in zip(space, counts, strict=True) if rows}
 
-    def _columns(self, rows: Ints) -> list[Column]:
-        trace = self.trace
-        chosen = slice(None) if len(rows) == len(trace) else rows
-        columns = [
-            Column.of(name, values[chosen], trace.categories.get(name, ()))
-            for name, values in trace.variables.items()
-            if name != self.target
-        ]
-        for action, done in trace.actions.items() if self.target != ACTION else ():
-            columns.append(Column.of(ACTION, np.where(np.isin(rows, done), 0, np.nan), (action,)))
+    @cached_property
+    def _numbers(self) -> list[Column]:
+        return self._numbers_in(self.rows)
+
+    def _numbers_in(self, rows: Ints) -> list[Column]:
+        trace, others = self.trace, {self.target, *self.trace.categories}
+        columns = [_quantity(n, v[rows]) for n, v in trace.variables.items() if n not in others]
+        for action, at in trace.actions.items() if self.target != ACTION else ():
+            done = np.where(np.isin(rows, at), 0, np.nan)
+            columns.append(Column(ACTION, done, discrete=True, categories=[action]))
         return columns
+
+    def _menu(self, rows: Ints, success: Bools) -> Menu | None:
+        columns = [*(self._numbers if rows is self.rows else self._numbers_in(rows))]
+        for name, texts in self.trace.categories.items():
+            if name != self.target:
+                columns.append(ranked(name, self.trace.variables[name][rows], texts, success))
+        columns = [column for column in columns if len(column.prices)]
+        if len(columns) > MOST_IN_TRIPLES:
+            cases = Cases.of(success, 1, SINGLE)
+            columns.sort(
+                key=lambda column: -max(grow(Menu([column]), cases), default=NOTHING).worth
+            )
+        return Menu(columns[:MOST_COLUMNS]) if columns else None
+
+
+def _quantity(name: str, values: Floats) -> Column:
+    return Column(name, values, quantiles(spread(values), SHARES))
+
+
+def _blind_starts(menu: Menu, cases: Cases) -> list[Tests]:
+    """Halves of the two or three columns whose effect most shows only together, as in a parity."""
+    rows = np.flatnonzero(cases.present)
+    rows = rows[spaced(len(rows), BLIND_ROWS)]
+    halves = [Test(c, low=float(np.median(c.edges[1:-1]))) for c in menu.columns]
+    signs = np.array([2.0 * test.holds[rows] - 1 for test in halves], np.float32)
+    signs -= signs.mean(1, keepdims=True)
+    label = (cases.grade[rows] == 0) - np.float32(cases.totals[0] / cases.totals[1])
+    pairs, few = np.triu(np.abs(signs * label @ signs.T), 1), signs[:MOST_IN_TRIPLES]
+    triples = np.array([np.triu(np.abs(few * (label * third) @ few.T), 1) for third in few])
+    best = (np.unravel_index(table.argmax(), table.shape) for table in (pairs, triples))
+    return [tuple(halves[place] for place in dict.fromkeys(places[:-1])) for places in best]
 
 
 def _sample(chosen: Bools) -> Ints:
@@ -193,31 +210,13 @@ def _sample(chosen: Bools) -> Ints:
     return np.sort(np.random.default_rng(0).choice(rows, SAMPLE, replace=False))
 
 
-def _sharpest(measure: Floats, inside: Bools, tolerance: float = 0.0) -> float | None:
-    """The cut in `measure` at which the rows inside differ most from the rest."""
-    order = np.argsort(measure)
-    ordered = measure[order]
-    excess = np.abs(np.cumsum(inside[order] - inside.mean()))[:-1]
-    gaps = np.flatnonzero((ordered[1:] > ordered[:-1] + tolerance) & np.isfinite(ordered[1:]))
-    if not len(gaps):
-        return None
-    at = gaps[excess[gaps].argmax()]
-    below, above = ordered[at : at + 2].tolist()
-    return between(below + tolerance / 4, above - tolerance / 4)
-
-
 def _spaces(trace: Trace, rules: Sequence[Rule]) -> dict[str, Space]:
     """The tested variables, cut wherever a rule cuts them."""
-    tested: dict[str, set[Interval]] = {}
-    for condition in (condition for rule in rules for condition in rule.conditions):
-        if condition.variable in trace.variables:
-            intervals = tested.setdefault(condition.variable, set())
-            if isinstance(condition.region, Interval):
-                intervals.add(condition.region)
+    tests = [test for rule in rules for test in rule.conditions if test.variable in trace.variables]
     spaces = {}
-    for name, intervals in tested.items():
-        points = [region for region in intervals if region.dwell]
-        cuts = {end for r in intervals if not r.dwell for end in (r.low, r.high)}
-        space = cover(points, filter(math.isfinite, cuts))
+    for name in dict.fromkeys(test.variable for test in tests):
+        regions = {t.region for t in tests if t.variable == name and isinstance(t.region, Interval)}
+        cuts = {end for r in regions if not r.dwell for end in (r.low, r.high)}
+        space = cover([r for r in regions if r.dwell], filter(math.isfinite, cuts))
         spaces[name] = dwell_space(trace, name) if name in trace.categories else space
     return spaces
