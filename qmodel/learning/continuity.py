@@ -18,7 +18,7 @@ from qmodel.trace.trace import Trace
 
 _MOST_INFERRED = 6
 _USUAL = 0.02
-"""The share of a state's exits under which a shortcut may be a misreading."""
+"""The share of a state's exits under which a shortcut may be a misreading, and adds no state."""
 
 
 class Place(NamedTuple):
@@ -57,12 +57,10 @@ def mend(
     rows = np.flatnonzero(changes(state) & ~trace.first)
     for shortcut in sorted(system.transitions, key=lambda t: -t.count):
         start, end = mender.places.get(shortcut.source), mender.places.get(shortcut.target)
-        usual = shortcut.count > 1 and shortcut.probability > _USUAL
         # Where the lead sets off a switch, it turns at a corner.
         guarded = any(test.variable == lead.name for test in shortcut.when)
         if (
             shortcut.action is None
-            and usual
             and not guarded
             and start
             and end
@@ -139,7 +137,9 @@ class _Mender:
                 self.places[state.id] = Place(inside[0], inside[-1], quality.trend)
 
     def replace(self, shortcut: Transition, path: list[Place]) -> None:
-        if len(self.system.states) + len(path) > self.room:
+        usual = shortcut.count > 1 and shortcut.probability > _USUAL
+        new = sum(not any(self._at(place)) for place in path)
+        if len(self.system.states) + len(path) > self.room or (new and not usual):
             return
         source, target = self.states[shortcut.source], self.states[shortcut.target]
         legs = [self._leg(place, source, target) if place.trend else None for place in path]

@@ -1,7 +1,7 @@
 """Why each transition happens: the rule that sets it off, and the jumps that it makes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -170,20 +170,18 @@ def thresholds(tests: Iterable[Condition], name: str) -> list[float]:
 
 
 def with_cuts(space: Space, cuts: Iterable[float], values: Floats) -> tuple[Space, list[float]]:
-    """The space with these cuts, which belong upwards, and its edges that stand for them.
+    """The space with these cuts, which belong upwards, and those of them that it needed.
 
-    A cut beside a landmark is that landmark's edge, and one beside an earlier cut is that cut.
+    A cut beside a landmark or another of them is not needed. One beside a rule's takes its place.
     """
-    near, edges = _NEAR * float(np.nanmax(values) - np.nanmin(values)), []
+    near, made = _NEAR * float(np.nanmax(values) - np.nanmin(values)), list[float]()
+    regions = [region for region in space if isinstance(region, Interval)]
     for cut in cuts:
-        for place, region in enumerate(space):
-            if isinstance(region, Interval) and not region.dwell and cut in region:
-                if region.low + near < cut < region.high - near:
-                    mark = Interval(cut, cut, True, False, number(cut))
-                    halves = hull(region, mark), hull(replace(mark, high_closed=True), region)
-                    space = *space[:place], *halves, *space[place + 1 :]
-                    edges.append(cut)
-                else:
-                    edges.append(min(region.low, region.high, key=lambda end: abs(end - cut)))
-                break
-    return space, edges
+        taken = [(r.low, r.high) for r in regions if r.dwell] + [(one, one) for one in made]
+        around = [n for n, r in enumerate(regions) if r.low - near <= cut <= r.high + near]
+        if around and not any(low - near <= cut <= high + near for low, high in taken):
+            mark = Interval(cut, cut, True, False, number(cut))
+            halves = hull(regions[around[0]], mark), hull(mark, regions[around[-1]])
+            regions[around[0] : around[-1] + 1] = halves
+            made.append(cut)
+    return (tuple(regions) if made else space), made

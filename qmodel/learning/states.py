@@ -170,6 +170,8 @@ def _quantities(
     sample: Stretches, mode: Ints, measured: list[Signal], switches: int
 ) -> list[Signal]:
     """Add quantities, the best first, while they shorten the description of a row."""
+    if not measured:
+        return []
     program = switches >= PROGRAM
     phases = {signal: signal.phase[sample.start] for signal in measured}
     # Beside switches it is enough to know which way a quantity goes. Alone, also where it rests.
