@@ -9,9 +9,10 @@ import numpy as np
 
 from qmodel.arrays import Ints, changes, joint
 from qmodel.learning.dependencies import Link
-from qmodel.learning.score import conditional_entropy, entropy, information, reading_price
+from qmodel.learning.score import conditional_entropy, entropy, information, overlap, reading_price
 from qmodel.learning.signals import Signal
-from qmodel.learning.states import MOST_MODES
+from qmodel.learning.states import MOST_MODES, unreadable
+from qmodel.model.readings import Actions, by_row
 from qmodel.regions.noise import SAMPLE, spaced
 from qmodel.trace.vocabulary import owner
 
@@ -48,7 +49,9 @@ class Group:
         return {signal.name for signal in self.signals}
 
 
-def find_groups(signals: Sequence[Signal], links: Iterable[Link], causes: Causes) -> list[Group]:
+def find_groups(
+    signals: Sequence[Signal], links: Iterable[Link], causes: Causes, actions: Actions
+) -> list[Group]:
     """Each variable in one group, with those that it is linked to."""
     merger = _Merger(signals, links)
     merger.join_objects()
@@ -62,6 +65,7 @@ def find_groups(signals: Sequence[Signal], links: Iterable[Link], causes: Causes
     merger.join_dependents(lambda group: len(group) == 1 or all(s.measured for s in group))
     merger.join_alike()
     merger.join_programs()
+    merger.split_large(actions)
     groups = [merger.group(members) for members in merger.groups]
     return sorted(groups, key=lambda group: signals.index(group.signals[0]))
 
@@ -170,6 +174,16 @@ class _Merger:
         while pairs := [p for p in combinations(self.groups, 2) if self._hand_over(*p)]:
             self._merge(*max(pairs, key=self._gain))
 
+    def split_large(self, actions: Actions) -> None:
+        """A worked switch that makes too many modes to read is a machine of its own."""
+        for members in list(self.groups):
+            if sum(not signal.measured for signal in members) > 1:
+                action, _ = by_row(actions, self.actions(members), len(next(iter(members)).phase))
+                spare = [frozenset([s]) for s in unreadable(self.ordered(members), action)]
+                spare = [one for one in spare if self.actions(one)]
+                del self.groups[members]
+                self.groups |= dict.fromkeys([members.difference(*spare), *spare])
+
     def _hand_over(self, one: Members, other: Members) -> bool:
         def waits(members: Members, source: Members) -> bool:
             causes = {link.cause for signal in members for link in self.links[signal]}
@@ -189,8 +203,7 @@ class _Merger:
             lone = not any(signal.measured for signal in one)
             parts = [frozenset([signal]) for signal in other] if lone else [other]
             ours, theirs = self._mode(one), map(self._mode, parts)
-            share = max(information(ours, t) / (entropy(joint(ours, t)) or 1) for t in theirs)
-            self._shares[one, other] = round(share, 9)
+            self._shares[one, other] = round(max(overlap(ours, each) for each in theirs), 9)
         return self._shares[one, other]
 
     def _gain(self, pair: tuple[Members, Members]) -> float:

@@ -150,7 +150,7 @@ class Provisional:
         self.senses, self._machines = {}, []
         for group in groups:
             action, _ = by_row(trace.actions, group.actions, len(trace))
-            measured = find_states(group.signals, action).measured
+            measured = find_states(group.signals, action, group.mode).measured
             senses = {c.name: c.sense for c in group.signals if c in measured or not c.measured}
             if senses := senses or {c.name: c.sense for c in group.signals[:1]}:
                 lag = max(sense.lag for sense in senses.values())

@@ -69,6 +69,11 @@ def information(one: Ints, other: Ints) -> float:
     return entropy(other) - conditional_entropy(one, other)
 
 
+def overlap(one: Ints, other: Ints) -> float:
+    """The share of all that two codes tell, which both tell."""
+    return information(one, other) / (entropy(joint(one, other)) or 1)
+
+
 def reading_price(states: int) -> float:
     """What a machine of this size costs its reader, in bits a row.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints, changes, examples, grouped, joint, runs, table
 from qmodel.learning.delays import credit_delays
-from qmodel.learning.score import conditional_entropy, entropy, reading_price, saving
+from qmodel.learning.score import conditional_entropy, entropy, reading_price, saving, visit_saving
 from qmodel.learning.signals import Signal
 from qmodel.learning.transients import Aspect, Stretches, absorb
 from qmodel.regions.noise import SAMPLE
@@ -22,9 +22,16 @@ MOST_STATES = 500
 PROGRAM = 5
 """So many switches in one system are taken to be run by a program."""
 _AHEAD = 0.7
-"""What a bit of doubt about the next state weighs, against one about a row's quantities."""
+"""What the square of the next state's entropy weighs, against a bit about a row's quantities.
+A fork or two is what a machine is for, and phases in no order are worse than none."""
 _QUANTITY_BITS = 0.25
-"""What the first quantity must save in a row, to split the modes."""
+"""What the first quantity must save in a row to split the modes. More must save the square."""
+_CUT_BITS = 8.0
+"""The evidence that an action does another thing on either side of a mark."""
+_MOSTLY = 0.7
+"""The share of a motion's visits that must go on past a mark, for the mark not to matter."""
+_FLASHING = 2.5
+"""A flashing lamp changes so many times as often as a program's usual output."""
 _SAMPLE = 12_000
 """The stretches on which variables are chosen."""
 
@@ -48,23 +55,18 @@ def find_states(signals: Sequence[Signal], action: Ints, given: Ints | None = No
 
     The modes may also be `given`, for each row.
     """
-    first = signals[0].first
-    begins = first | (action > 0)
-    if given is not None:
-        begins |= changes(given)
-    for signal in signals:
-        begins[signal.runs[0]] = True
-    start, length = runs(begins)
-    stretches = Stretches(start, length, first[start], action[start])
+    stretches = _stretches(signals, action, given)
     sample = stretches.head(_SAMPLE)
 
     discrete = _switches(sample, [signal for signal in signals if not signal.measured])
-    if not discrete:  # Then the levels of a quantity are the settings.
+    if not discrete and given is None:  # Then the levels of a quantity are the settings.
         stepped = [signal for signal in signals if not signal.travels]
-        discrete = sorted(stepped, key=lambda signal: -entropy(signal.phase[:SAMPLE]))[:1]
+        discrete = sorted(
+            stepped, key=lambda signal: -visit_saving(signal.values[:SAMPLE], signal.phase)
+        )[:1]
     mode, own = _modes(stretches, discrete)
     if given is not None:
-        mode = joint(given[start])
+        mode = joint(given[stretches.start])
     quantities = [signal for signal in signals if signal.measured and signal not in discrete]
     measured = _quantities(sample, mode[:_SAMPLE], quantities, len(discrete))
     state = mode
@@ -75,6 +77,22 @@ def find_states(signals: Sequence[Signal], action: Ints, given: Ints | None = No
     delayed, credited, waiting = credit_delays(stretches, state, lag)
     mode = mode[examples(state)][delayed]
     return Visible(stretches, joint(delayed, waiting), own & ~credited, mode, waiting, measured)
+
+
+def unreadable(signals: Sequence[Signal], action: Ints) -> list[Signal]:
+    """The switches that the modes of these signals have no room for."""
+    switches = [signal for signal in signals if not signal.measured]
+    kept = _switches(_stretches(switches, action).head(_SAMPLE), switches)
+    return [signal for signal in switches if signal not in kept]
+
+
+def _stretches(signals: Sequence[Signal], action: Ints, given: Ints | None = None) -> Stretches:
+    first = signals[0].first
+    begins = first | (action > 0) | (given is not None and changes(given))
+    for signal in signals:
+        begins[signal.runs[0]] = True
+    start, length = runs(begins)
+    return Stretches(start, length, first[start], action[start])
 
 
 def _modes(stretches: Stretches, discrete: Sequence[Signal]) -> tuple[Ints, Bools]:
@@ -120,13 +138,13 @@ def _join_legs(stretches: Stretches, state: Ints, mode: Ints, signals: Sequence[
 
     def acts_differently(one: int, other: int) -> bool:
         tries = done[np.isin(state[done - 1], (one, other))]
-        return saving(stretches.action[tries], state[tries - 1], mode[tries]) > 8
+        return saving(stretches.action[tries], state[tries - 1], mode[tries]) > _CUT_BITS
 
     merged = np.arange(len(kind))
     for source, targets in enumerate(grouped(state[timed - 1], state[timed])):
         if len(targets) and trends[:, source].any():
             target = np.bincount(targets).argmax()
-            alike = kind[source] == kind[target] and np.mean(targets == target) > 0.7
+            alike = kind[source] == kind[target] and np.mean(targets == target) > _MOSTLY
             if alike and not acts_differently(source, int(target)):
                 merged[merged == merged[source]] = merged[target]
     return joint(merged[state])
@@ -158,7 +176,7 @@ def _flashes(signal: Signal, usual: float) -> bool:
     starts, lengths = signal.runs
     even = np.abs(lengths - np.median(lengths)) <= np.median(lengths) // 5
     switch = len(np.unique(signal.phase[starts])) == 2
-    return switch and len(starts) > 2.5 * usual and bool(even.mean() > 0.65)
+    return switch and len(starts) > _FLASHING * usual and bool(even.mean() > 2 / 3)
 
 
 def _program_price(states: int) -> float:

@@ -1,6 +1,7 @@
 """From a trace to the groups of variables that are each a system, and why the others are none."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -10,9 +11,8 @@ from qmodel.arrays import Ints, joint
 from qmodel.learning.calibration import calibrate
 from qmodel.learning.dependencies import LESSON, Dependencies, Link
 from qmodel.learning.grouping import Group, find_groups
-from qmodel.learning.modes import find_modes
-from qmodel.learning.score import entropy, information, visit_saving
-from qmodel.learning.signals import Signal, as_levels, follow
+from qmodel.learning.signals import Signal, follow
+from qmodel.learning.undriven import lawful, persists, stepped
 from qmodel.model.readings import Actions, actions_of, cleaned, setting
 from qmodel.perception.space import Space
 from qmodel.perception.triples import Sense
@@ -29,9 +29,6 @@ MOST_REGIONS = 5000
 """A column with more categories than this holds names or remarks, and makes no states."""
 _MOST_LONE = 12
 """The variables that are each a system, in a log where nothing is linked."""
-_VISIT_BITS = 4.0, 32.0
-"""What a visit to a lone quantity's level must save: half of what the best quantity's do, but
-within these bounds. A slow drift, cut into steps, saves up to about 25."""
 
 
 class Survey(NamedTuple):
@@ -62,16 +59,18 @@ def survey(trace: Trace, rules: RuleSet) -> Survey:
     acted = np.zeros(len(even), bool)
     for at in actions.values():
         acted[at] = True
-    signals = []
+    signals, noise = [], []
     for name, sense in senses.items():
-        signal = follow(even, name, sense, profile(trace, name).motion, acted)
-        if signal.measured and not signal.travels and _is_count(even, signal):
+        found = profile(trace, name)
+        signal = follow(even, name, sense, found.motion, acted)
+        if signal.measured and not signal.travels and _is_count(signal):
             left_out[name] = "only counts up"
-        elif signal.travels or (signal.phase.any() and len(profile(trace, name).sense.space) > 1):
+        elif signal.travels or (signal.phase.any() and len(found.sense.space) > 1):
             signals.append(signal)
         else:
             left_out[name] = "only noise about one level"
-    groups = _systems(even, signals, actions, rules, left_out) if signals else []
+            noise += [replace(signal, phase=0 * signal.phase)] * signal.measured
+    groups = _systems(even, signals, noise, actions, rules, left_out)
     for signal in (signal for group in groups for signal in group.signals):
         senses[signal.name] = signal.sense
         del left_out[signal.name]
@@ -92,15 +91,19 @@ def survey(trace: Trace, rules: RuleSet) -> Survey:
     return Survey(even, rows, senses, actions, signals, groups, left_out)
 
 
-def _is_count(trace: Trace, signal: Signal) -> bool:
-    """Whether it goes up, or down, by steps of one size."""
-    steps = np.abs(np.diff(trace.variables[signal.name][: 5 * SAMPLE]))
-    steps = steps[steps > 0]
-    return accumulates(trace.variables[signal.name]) and bool(np.mean(steps % 1 == 0) >= 0.99)
+def _is_count(signal: Signal) -> bool:
+    """Whether it only goes up, or down, by whole steps."""
+    steps = np.diff(signal.values[: 5 * SAMPLE])
+    return accumulates(signal.values) and not np.any(steps % 1 > 0)
 
 
 def _systems(
-    trace: Trace, signals: list[Signal], actions: Actions, rules: RuleSet, left_out: dict[str, str]
+    trace: Trace,
+    signals: list[Signal],
+    noise: list[Signal],
+    actions: Actions,
+    rules: RuleSet,
+    left_out: dict[str, str],
 ) -> list[Group]:
     """The groups that something drives, then the quantities that follow laws of their own."""
 
@@ -109,7 +112,7 @@ def _systems(
         left_out.update((name, reason) for group in groups for name in group.names)
         return kept or groups
 
-    groups = _linked(trace, signals, actions, rules)
+    groups = _linked(trace, signals, actions, rules) if signals else []
     left_out.update(
         (signal.name, "nothing is seen to drive it, or to follow it") for signal in signals
     )
@@ -117,23 +120,17 @@ def _systems(
         g for g in groups if g.actions or (_has_settings(g) and len(g.signals) + len(g.outside) > 1)
     ]
     taken = {signal for group in driven for signal in group.signals}
-    free = [signal for signal in signals if signal.travels and signal not in taken]
     # Beside a machine, a meter that only counts up is no machine of its own.
-    lawful = _lawful(trace, [s for s in free if not (driven and accumulates(s.values))])
-    taken |= {signal for group in lawful for signal in group.signals}
-    lone = [] if driven else _lone(trace, [signal for signal in signals if signal not in taken])
-    found = driven + lawful + lone[:_MOST_LONE]
+    free = [s for s in signals if s not in taken and not (driven and accumulates(s.values))]
+    found = driven + lawful(trace, [signal for signal in free if signal.travels])
+    taken |= {signal for group in found for signal in group.signals}
+    lone = [] if driven else [Group([s]) for s in free if not s.measured and persists(s)]
+    quantities = [signal for signal in free if signal.measured and signal not in taken] + noise
+    found += (lone + stepped(trace, quantities, strict=bool(found)))[:_MOST_LONE]
     ours = [g for g in found if not g.actions or not all(map(is_anothers, g.actions))]
     found = keep(found, ours, "only another agent works it")
     found = keep(found, [g for g in found if not _only_keeps_time(g)], "only keeps time")
     return sorted(found, key=lambda group: list(trace.variables).index(group.signals[0].name))
-
-
-def _lawful(trace: Trace, free: list[Signal]) -> list[Group]:
-    """The groups of quantities that follow equations, with the modes that those give."""
-    signals = {signal.name: signal for signal in free}
-    found = find_modes(trace, {signal.name: signal.trend[signal.phase] for signal in free})
-    return [Group([signals[name] for name in names], mode=mode) for names, mode in found]
 
 
 def _has_settings(group: Group) -> bool:
@@ -141,24 +138,13 @@ def _has_settings(group: Group) -> bool:
     return any(not signal.travels for signal in group.signals)
 
 
-def _lone(trace: Trace, signals: list[Signal]) -> list[Group]:
-    """The variables that are systems by themselves: switches, and quantities that keep levels."""
-    found = [signal for signal in signals if not signal.measured and _persists(signal)]
-    stepped = [as_levels(trace, s) for s in signals if s.measured and s.rests[s.phase].mean() > 0.8]
-    bits = {s: visit_saving(trace.variables[s.name][: 5 * SAMPLE], s.phase) for s in stepped}
-    least = np.clip(max(bits.values(), default=0) / 2, *_VISIT_BITS)
-    return [Group([signal]) for signal in found + [s for s in stepped if bits[s] >= least]]
-
-
-def _persists(switch: Signal) -> bool:
-    """Whether each value tells of the next, which a coin's does not."""
-    phase = switch.phase[: 5 * SAMPLE]
-    return information(phase[:-1], phase[1:]) > entropy(phase) / 4
-
-
 def _only_keeps_time(group: Group) -> bool:
     """Clocks, or lights that blink in step. Not a thermostat, nor a program on timers."""
-    if group.actions or any({1, -1} <= set(s.trend[s.typical > 2]) for s in group.signals):
+    if (
+        group.actions
+        or (group.mode is not None and group.mode.any())
+        or any({1, -1} <= set(s.trend[s.typical > 2]) for s in group.signals)
+    ):
         return False
     switches = [signal.phase[:SAMPLE] for signal in group.signals if not signal.measured]
     periodic = all(signal.periodic or not signal.phase.any() for signal in group.signals)
@@ -185,10 +171,10 @@ def _linked(trace: Trace, signals: list[Signal], actions: Actions, rules: RuleSe
     links = causes(signals, ()) + (
         _lesson_links(trace, signals) if 0 < taught <= LESSON / 2 else []
     )
-    switches = {s.name for s in signals if not s.measured and _persists(s)}
+    switches = {s.name for s in signals if not s.measured and persists(s)}
     links += [] if links else _rule_links(rules, switches | trace.controls, names)
     links += [Link(action, settings[action], True, 0) for action in actions if action in settings]
-    return find_groups(signals, links, causes)
+    return find_groups(signals, links, causes, actions)
 
 
 def _lesson_links(trace: Trace, signals: Sequence[Signal]) -> list[Link]:
