@@ -181,7 +181,7 @@ def _flashes(signal: Signal, usual: float) -> bool:
 
 def _program_price(states: int) -> float:
     """A program's states form a chain, so each costs its reader no more than the last."""
-    return states / 30 + 10 * (states > MOST_MODES)
+    return states / 60 + 10 * (states > MOST_MODES)
 
 
 def _quantities(
