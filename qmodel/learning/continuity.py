@@ -17,6 +17,10 @@ from qmodel.regions.naming import hull
 from qmodel.trace.trace import Trace
 
 _MOST_INFERRED = 6
+_LEAP = 2.5
+"""So many times its usual step, a quantity has jumped."""
+_CORNER = 1.5
+"""So many times its usual bend, a turn is a corner."""
 _USUAL = 0.02
 """The share of a state's exits under which a shortcut may be a misreading, and adds no state."""
 
@@ -70,7 +74,8 @@ def mend(
                 state[rows] == int(shortcut.target)
             )
             if steps.are_smooth(rows[taken], path):
-                mender.replace(shortcut, path)
+                usual = shortcut.count > 1 and shortcut.probability > _USUAL
+                mender.replace(shortcut, path, usual and steps.show(rows[taken], path))
     system.transitions = weighed(system.transitions)
 
 
@@ -111,14 +116,22 @@ class _Steps:
         near = np.maximum(rows + np.arange(-order, 1)[:, None], 0)
         return np.asarray(np.nan_to_num(np.abs(np.diff(self.values[near], order, axis=0)[0])))
 
+    def show(self, rows: Ints, path: list[Place]) -> bool:
+        """Whether it moved at these rows, if the path has it move, and did not just jitter."""
+        moves = any(place.trend for place in path)
+        return not moves or bool(np.median(self._size(rows, 1)) > self.stride / _LEAP)
+
     def are_smooth(self, rows: Ints, path: list[Place]) -> bool:
         """Whether there is no jump at these rows, and at a mere turn no corner, as of a bounce."""
-        if np.median(np.maximum(self._size(rows, 1), self._size(rows - 1, 1))) > 2.5 * self.stride:
+        if (
+            np.median(np.maximum(self._size(rows, 1), self._size(rows - 1, 1)))
+            > _LEAP * self.stride
+        ):
             return False
         if len(path) > 1 or path[0].trend:
             return True
         corner = np.median(np.maximum(self._size(rows, 2), self._size(rows - 1, 2)))
-        return bool(not self.noisy and 0 < corner <= 1.5 * self.bend)
+        return bool(not self.noisy and 0 < corner <= _CORNER * self.bend)
 
 
 class _Mender:
@@ -136,10 +149,10 @@ class _Mender:
                 inside = [n for n, zone in enumerate(self.zones) if span.includes(zone)]
                 self.places[state.id] = Place(inside[0], inside[-1], quality.trend)
 
-    def replace(self, shortcut: Transition, path: list[Place]) -> None:
-        usual = shortcut.count > 1 and shortcut.probability > _USUAL
+    def replace(self, shortcut: Transition, path: list[Place], sure: bool) -> None:
+        """Unless it is `sure`, only a path through known states will do."""
         new = sum(not any(self._at(place)) for place in path)
-        if len(self.system.states) + len(path) > self.room or (new and not usual):
+        if len(self.system.states) + len(path) > self.room or (new and not sure):
             return
         source, target = self.states[shortcut.source], self.states[shortcut.target]
         legs = [self._leg(place, source, target) if place.trend else None for place in path]

@@ -15,7 +15,7 @@ from qmodel.model.flow import Flow, Reset
 from qmodel.perception.space import Condition, Interval, Space
 from qmodel.regions.naming import hull, number
 from qmodel.rules.guards import Guard, GuardSearch
-from qmodel.trace.trace import Trace
+from qmodel.trace.trace import ELAPSED, Trace
 
 MOST_SEARCHES = 40
 """For each system, the commonest transitions of time that are explained, and again of actions."""
@@ -41,15 +41,19 @@ class Labels(NamedTuple):
 
     setting: Ints
     """Of the switches or, where there are none, the mode."""
+    stage: Ints
+    """Its setting, with anything hidden."""
     step: Ints
     """Its mode, with anything hidden."""
     flows: Sequence[Mapping[str, Flow]]
 
 
 def find_causes(trace: Trace, group: Group, state: Ints, labels: Labels, action: Ints) -> Causes:
-    """A change of setting has one guard for all of a mode's states. Any other is a state's own."""
+    """A change of setting has one guard for all its states. Any other change has its own."""
     finder = _Finder(trace, group, state, labels, action)
     finder.explain_time(labels.step, switching=True)
+    if labels.stage.max() < labels.step.max():
+        finder.explain_time(labels.stage, switching=True, timers=False)
     if group.mode is None:
         finder.explain_time(np.arange(len(labels.step)), switching=False)
     finder.explain_actions()
@@ -72,8 +76,9 @@ class _Finder:
         }
         self.reach = SKEW + max(signal.blur for signal in group.signals)
 
-    def explain_time(self, units: Ints, switching: bool) -> None:
-        trace, state, (setting, step, _) = self.trace, self.state, self.labels
+    def explain_time(self, units: Ints, switching: bool, timers: bool = True) -> None:
+        """Explain the ends of visits to these sets of states. Only a mode has a timer."""
+        trace, state, (setting, _, step, _) = self.trace, self.state, self.labels
         unit = units[state]
         begins = changes(unit) | trace.first
         jumped = self._jumps_within(begins)
@@ -89,6 +94,8 @@ class _Finder:
             if jumped[at[0]] and not resets:
                 continue
             guard = self.anywhere.of_time(starts[alike], stops[alike], np.isin(alike, visits))
+            if guard and not timers and any(test.variable == ELAPSED for test in guard.when):
+                continue
             for source, target in _ends(state, at, jumped[at[0]]):
                 self.causes.resets[source, 0, target] = resets
                 self.causes.guards |= {(source, 0, target): guard} if guard else {}

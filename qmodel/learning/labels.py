@@ -4,7 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from qmodel.model.model import Quality, State, System
+from qmodel.model import words
+from qmodel.model.flow import Flow
+from qmodel.model.model import BY_FLOW, Quality, State, System
 from qmodel.perception.space import Categories, Interval
 from qmodel.perception.triples import Sense
 from qmodel.trace.vocabulary import owner
@@ -15,28 +17,35 @@ _QUALITY = re.compile(
     r"([a-z]+([^e]ed|ing)|held|open|shut|inside|full|empty|lit|high|low|up|down)(?![a-z])"
 )
 """The words that read well after "not". Any other switch is on or off."""
+_LONGEST = 40
+"""The characters of an equation that a label has room for."""
 _Topic = tuple[str, bool]
 """A variable, and whether the phrase also says where it is rising or falling."""
 
 
 def system_name(variables: Sequence[str], lead: str, taken: Collection[str]) -> str:
     """The object of its lead variable, or the word that it shares with most others, or the lead."""
-    words = {name: set(re.findall(r"[^\W_]+", name)) for name in variables}
+    parts = {name: set(re.findall(r"[^\W_]+", name)) for name in variables}
     most = max(len(variables) / 2, 2)
-    common = [word for word in words[lead] if sum(word in each for each in words.values()) > most]
+    common = [word for word in parts[lead] if sum(word in each for each in parts.values()) > most]
     shared = max(sorted(common), key=len, default="")
     names = [owner(lead) or "", shared if len(shared) > 1 else "", lead]
     names += [f"{lead} {number}" for number in range(2, len(taken) + 3)]
     return next(name for name in names if name and name not in taken)
 
 
-def add_labels(system: System, senses: Mapping[str, Sense], lead: str | None = None) -> None:
+def add_labels(
+    system: System, senses: Mapping[str, Sense], lead: str | None = None, unit: str = "s"
+) -> None:
     """Label each state by the lead variable, and then by what best tells it from the others."""
     order = sorted(system.variables, key=lambda name: name != lead)
     brief = len(order) > 2 and len(set(map(owner, order))) == 1
     states = {state.id: state for state in system.states}
     arrivals = {t.target: states[t.source] for t in system.transitions if states[t.target].inferred}
     said = [_phrases(s, arrivals.get(s.id), order, senses, brief) for s in system.states]
+    for state, phrases in zip(system.states, said, strict=True):
+        if (BY_FLOW, False) in phrases:
+            phrases[BY_FLOW, False] = _flow_phrase(system, state, unit) or phrases[BY_FLOW, False]
     holders: dict[tuple[_Topic, str], set[int]] = defaultdict(set)
     for number, phrases in enumerate(said):
         for phrase in phrases.items():
@@ -93,6 +102,27 @@ def _phrases(
     for letter, (name, value) in zip("ABCDEFGH", state.hidden.items(), strict=False):
         phrases[name, False] = f"hidden {letter + ' ' if len(state.hidden) > 1 else ''}= {value}"
     return phrases
+
+
+def _flow_phrase(system: System, state: State, unit: str) -> str:
+    """The first flow that sets a state's mode apart from all others, in words."""
+    flows = {mode.id: mode.flows for mode in system.modes}
+    for name, flow in flows.pop(state.mode, {}).items():
+        others = [other[name] for other in flows.values()]
+        if all(_same_level(flow, other) for other in others):
+            return f"{name} varies by {words.rounded(flow.spread)}"
+        text = words.flow_text(name, flow, unit)
+        if len(text) <= _LONGEST and all(words.flow_text(name, o, unit) != text for o in others):
+            return text
+    return ""
+
+
+def _same_level(one: Flow, other: Flow) -> bool:
+    """Whether both are levels, and lie within each other's noise."""
+    if any(flow.order or any(term.factors for term in flow.terms) for flow in (one, other)):
+        return False
+    apart = sum(term.weight for term in one.terms) - sum(term.weight for term in other.terms)
+    return abs(apart) < min(one.spread, other.spread)
 
 
 def _is_switch(sense: Sense) -> bool:

@@ -104,7 +104,9 @@ def _system(
     for name, reading in readings.items():
         narrow(states, name, senses[name], edges.get(name, []), log, state, reading)
     # Among many switches, it is they that say where the machine is.
-    add_labels(system, senses, lead.name if lead and len(switches) < PROGRAM else None)
+    add_labels(
+        system, senses, lead.name if lead and len(switches) < PROGRAM else None, log.time_unit
+    )
     for part in system.parts:
         add_labels(part, senses)
     return system, state

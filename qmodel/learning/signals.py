@@ -140,9 +140,8 @@ def follow(
         zone = _debounced(zone, first, acted)
     elif sense.window:
         zone, trend = _travel(zone, zones, motion, _trend(values, first, sense, motion))
-        blur = motion.hold * (motion.hold > 1) + round(
-            SIGMAS * motion.noise / (motion.speed[1] or 1)
-        )
+        blur = max(round(SIGMAS * motion.noise / (motion.speed[1] or 1)), sense.margin > 0)
+        blur += motion.hold * (motion.hold > 1)
     else:
         zone = _levels(without_spikes(values), zone, zones, first, motion)
     phase = joint(zone, trend + 1).astype(np.int16)

@@ -67,9 +67,14 @@ def find_structure(found: Survey, group: Group, unclaimed: set[str]) -> Structur
     whole = _in_the_log(_with_hidden_flows(found, group, visible, whole), found.rows)
     setting = _usual(whole, np.repeat(visible.mode, visible.stretches.length))
     mode, flows = _modes(found, group, visible, whole, setting)
-    step = joint(mode, *(value[examples(whole.state)] for value in whole.hidden.values()))
+    hidden = [value[examples(whole.state)] for value in whole.hidden.values()]
+    stage, step = joint(setting, *hidden), joint(mode, *hidden)
     causes = find_causes(
-        trace, group, whole.state, Labels(setting, step, [flows[each] for each in mode]), action
+        trace,
+        group,
+        whole.state,
+        Labels(setting, stage, step, [flows[each] for each in mode]),
+        action,
     )
     return Structure(group, visible, whole, group.actions | unclaimed, mode, flows, causes)
 
@@ -148,8 +153,9 @@ def _modes(
 ) -> tuple[Ints, list[dict[str, Flow]]]:
     """The mode of each state: its setting, and which flows the leading quantities follow."""
     state, quantities = whole.state, [signal for signal in group.signals if signal.measured]
-    travelling = [signal.name for signal in quantities if signal.travels]
-    levels = [signal.name for signal in quantities if not signal.travels]
+    lawful = group.mode is not None and any(signal.travels for signal in quantities)
+    travelling = [signal.name for signal in quantities if signal.travels or lawful]
+    levels = [signal.name for signal in quantities if signal.name not in travelling]
     inputs = [s.name for s in group.outside if s.name not in found.even.categories]
 
     def fit(mode: Ints) -> list[dict[str, Flow]]:

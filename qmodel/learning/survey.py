@@ -12,7 +12,7 @@ from qmodel.learning.calibration import calibrate
 from qmodel.learning.dependencies import LESSON, Dependencies, Link
 from qmodel.learning.grouping import Group, find_groups
 from qmodel.learning.signals import Signal, follow
-from qmodel.learning.undriven import lawful, persists, stepped
+from qmodel.learning.undriven import keeps_levels, lawful, persists, stepped
 from qmodel.model.readings import Actions, actions_of, cleaned, setting
 from qmodel.perception.space import Space
 from qmodel.perception.triples import Sense
@@ -122,7 +122,7 @@ def _systems(
     taken = {signal for group in driven for signal in group.signals}
     # Beside a machine, a meter that only counts up is no machine of its own.
     free = [s for s in signals if s not in taken and not (driven and accumulates(s.values))]
-    found = driven + lawful(trace, [signal for signal in free if signal.travels])
+    found = driven + lawful(trace, [s for s in free if s.measured and not keeps_levels(s)])
     taken |= {signal for group in found for signal in group.signals}
     lone = [] if driven else [Group([s]) for s in free if not s.measured and persists(s)]
     quantities = [signal for signal in free if signal.measured and signal not in taken] + noise
@@ -135,7 +135,7 @@ def _systems(
 
 def _has_settings(group: Group) -> bool:
     """Whether some variable holds one value and then another, which may drive the rest."""
-    return any(not signal.travels for signal in group.signals)
+    return any(not signal.measured or keeps_levels(signal) for signal in group.signals)
 
 
 def _only_keeps_time(group: Group) -> bool:

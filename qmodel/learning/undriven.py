@@ -20,6 +20,8 @@ from qmodel.trace.trace import Trace
 _VISIT_BITS = 4.0, 32.0
 """What a visit to a lone quantity's level must save: half of what the best quantity's do, but
 within these bounds. A slow drift, cut into steps, saves up to about 25."""
+_SETTING_BITS = 10.0
+"""What it takes to say when a visit begins, and to which level."""
 _AT_REST = 0.8
 """The share of its time that a quantity must spend at landmarks, for those to be its modes."""
 _TOGETHER = 0.5
@@ -29,7 +31,7 @@ _ROWS = 100_000
 
 
 def lawful(trace: Trace, signals: Sequence[Signal]) -> list[Group]:
-    """The groups of travelling quantities that follow equations, with the modes that those give."""
+    """The groups of quantities that follow equations, with the modes that those give."""
     named = {signal.name: signal for signal in signals}
     found = find_modes(trace, {signal.name: signal.trend[signal.phase] for signal in signals})
     return [Group([named[name] for name in names], mode=mode) for names, mode in found]
@@ -57,6 +59,11 @@ def stepped(trace: Trace, signals: Sequence[Signal], strict: bool) -> list[Group
         else:
             groups.append(group)
     return groups
+
+
+def keeps_levels(signal: Signal) -> bool:
+    """Whether a quantity's levels describe it well enough to be the settings of a machine."""
+    return not signal.travels and visit_saving(signal.values[:_ROWS], signal.phase) > _SETTING_BITS
 
 
 def persists(switch: Signal) -> bool:

@@ -85,6 +85,8 @@ def _levels(values: Floats, motion: Motion, acted: Bools) -> list[Interval]:
     ):  # Single rows do not tell the levels apart, and the means of segments may.
         means = motion.segments.each_row(motion.segments.mean)
         edges = level_edges(means[rows], max(RESOLUTION * motion.range, motion.noise / 3))
+        if len(edges) > 1:  # One step may hide in the noise. A stair of such steps is a drift.
+            edges = level_edges(means[rows], max(RESOLUTION * motion.range, motion.noise))
         place = np.searchsorted(edges, means)
     if not len(edges):
         return []
@@ -107,7 +109,10 @@ def _rests(values: Floats, motion: Motion) -> list[Interval]:
     if len(at) > FEW and accumulates(values):
         return []  # A meter never comes back to where it stood.
     # A stay may settle or wobble in several segments, and its longest one stands for it.
-    leaps = np.abs(motion.jump) > SIGMAS * max(motion.noise, motion.resolution)
+    rise = np.diff(segments.mean, prepend=0)
+    leaps = np.maximum(np.abs(motion.jump), np.abs(rise)) > SIGMAS * max(
+        motion.noise, motion.resolution
+    )
     stay = np.cumsum(~motion.rests | leaps | motion.begins)[at]
     longest = np.lexsort((-segments.length[at], stay))
     rests, at = at, at[longest[changes(stay)]]

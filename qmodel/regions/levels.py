@@ -63,23 +63,20 @@ def crowds(places: Floats, times: Floats, resolution: float) -> Iterator[Bools]:
     while left.any():
         full = np.unique(bins[left])
         low, high = np.nonzero(np.triu(np.subtract.outer(full, full) >= -WIDEST * _BINS))
-        count, time = (
-            (sums := np.append(0, np.cumsum(np.bincount(bins, of * left)[full])))[high + 1]
-            - sums[low]
-            for of in (1, times)
-        )
-        width = (full[high] - full[low]) / _BINS + 12**0.5 * resolution
+        sums = np.cumsum([np.bincount(bins, each * left)[full] for each in (1, times)], 1)
+        count, time = sums[:, high] - np.pad(sums, ((0, 0), (1, 0)))[:, low]
+        span = (full[high] - full[low]) / _BINS
+        width = span + 12**0.5 * resolution
         margin = np.minimum(full[low], _BINS - 1 - full[high]) / _BINS
         # Noise reaches 4 σ beyond a limit, and σ is twice the resolution.
         limit = margin <= np.maximum(8 * resolution, width)
         expected = width * (left.sum() + 1) / max(np.ptp(full) / _BINS, _LEAST_SPAN)
-        nats = (count * np.log(count / expected) - count + expected) * (
-            count > _CONTRAST / (1 + limit) * expected
-        )
+        dense = count > _CONTRAST / (1 + limit) * expected
+        nats = (count * np.log(count / expected) - count + expected) * dense
         nats += np.log(width) * ~limit - _CROWD_NATS
         nats *= limit | (time > _HOME / 30)
         if nats.max() <= 0:
-            nats = (time > np.maximum(_HOME / (1 + 2 * limit), 2 * width)) * time / width
+            nats = (time > np.maximum(_HOME / (1 + 2 * limit), 2 * span)) * time / width
             if not nats.any():
                 return
         best = nats.argmax()
