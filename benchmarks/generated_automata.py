@@ -22,7 +22,7 @@ class Automaton(NamedTuple):
     switch: Callable = lambda m, t, *state: m
     step: float = 0.01
     rows: int = 1500
-    reset: Callable = lambda old, new, *state: state
+    reset: Callable = lambda *state: state
     input: Callable | None = None
 
 
@@ -126,10 +126,10 @@ AUTOMATA = {
         [(3, 6), (-1, 1)],
         lambda m, t, x, v: [v, -9.8 + 0 * v],
         rows=800,
-        reset=lambda old, new, x, v: [np.abs(x), where(x < 0, -0.85 * v, v)],
+        reset=lambda x, v: [np.abs(x), where(x < 0, -0.85 * v, v)],
     ),
     "sawtooth": Automaton(
-        "x", [(0, 1)], lambda m, t, x: [2 - x], reset=lambda old, new, x: [where(x > 1.5, 0, x)]
+        "x", [(0, 1)], lambda m, t, x: [2 - x], reset=lambda x: [where(x > 1.5, 0, x)]
     ),
     "glider": Automaton(
         "speed angle x y",
@@ -201,10 +201,10 @@ def run(automaton, episodes=15, seed=0):
         for part in (0, step / 2, step / 2, step):  # Runge and Kutta's classic method.
             slopes.append(np.array(flow(mode, time + part, *(state + part * slopes[-1]))))
         state = state + step / 6 * (slopes[1] + 2 * slopes[2] + 2 * slopes[3] + slopes[4])
-        old, mode = mode, automaton.switch(mode, time + step, *state)
-        state = np.array(automaton.reset(old, mode, *state))
         states.append(state)
-        modes.append(old)
+        modes.append(mode)
+        mode = automaton.switch(mode, time + step, *state)
+        state = np.array(automaton.reset(*state))
     time = np.tile(np.arange(1, rows + 1) * step, episodes)
     columns = np.array(states).transpose(1, 2, 0).reshape(len(state), -1)
     variables = dict(zip(automaton.seen.split(), columns, strict=False))

@@ -16,7 +16,7 @@ from qmodel.trace.sample import excerpt, take
 from qmodel.trace.trace import Trace
 
 HIGHEST_ORDER = 4
-"""Orders above 2 are tried only where they show from one row to the next."""
+"""That of two masses on springs, of which one is seen."""
 POINTS = 20_000
 """The most instants at which an equation is written."""
 STRETCHES = 40
@@ -70,7 +70,7 @@ class Equation:
         self.noises = seen.noise * np.array(gains)
         self.floors = np.hypot(self.noises, TOLERANCE * self.size)
 
-    def up_to(self, highest: int) -> "Equation":
+    def up_to(self, highest: float) -> "Equation":
         """With no terms of a higher degree."""
         kept = sum(degree(term) <= highest for term in self.terms)
         simple = copy.copy(self)
@@ -90,7 +90,7 @@ def equations(trace: Trace, name: str, others: Sequence[str], strata: Ints) -> I
     """That of the first order, and those of the higher ones that show through the noise."""
     for order in range(1, HIGHEST_ORDER + 1):
         seen = view(trace, name, order)
-        if order > 1 and (not seen.shows or (order > 2 and seen.longest > 1)):
+        if order > 1 and not seen.shows:
             return
         yield Equation(trace, name, others, order, seen, strata)
 
@@ -136,7 +136,7 @@ def _terms(
         return [(Factor(other),) for other in others]
     names = [name, *others]
     terms: list[tuple[Factor, ...]] = [(), *((Factor(each),) for each in names)]
-    terms += [(Factor(name, power=power),) for power in (2, 3)]
+    terms += [(Factor(name, power=power),) for power in (2, 3, 5)]  # 5 is for a sine.
     if values[name].min() > 0 or values[name].max() < 0:
         terms.append((Factor(name, power=-1),))
     if order > 1:

@@ -10,7 +10,7 @@ from qmodel.learning.equation import TOLERANCE, Equation, equations, proportion
 from qmodel.learning.laws import DETAIL, Law, fit, pool, unexplained
 from qmodel.learning.noise import JUMP, find_jumps, view
 from qmodel.learning.resets import fit_resets
-from qmodel.learning.switching import CRISP
+from qmodel.learning.switching import BETTER, CRISP
 from qmodel.model.flow import Flow, Term
 from qmodel.model.likelihood import TAILS, gain, mean_step
 from qmodel.trace.trace import Trace
@@ -19,8 +19,6 @@ __all__ = ["find_jumps", "fit_flows", "fit_resets"]
 
 LAWFUL = 0.25
 """The share of a derivative that a law may leave unexplained."""
-BETTER = 0.5
-"""A richer kind of equation has to leave less than this share of what a simpler one left."""
 DWELLS = 0.1
 """The share of a mode's rows that has to be at one value, and off it, for that to be a limit."""
 
@@ -68,12 +66,12 @@ def _simplest(trace: Trace, name: str, others: Sequence[str], mode: Ints) -> _Fi
     """Try rates, linear equations and polynomial ones, then the same at each higher order."""
     rates = best = None
     for equation in equations(trace, name, others, mode):
-        for highest in (0, 1, 3):
+        for highest in (0, 1, np.inf):
             found = _fit(equation.up_to(highest), mode)
             rates = rates or found
             # A polynomial can bend to anything, so it has to come nearer.
             if not best or (
-                _supersedes(found, best) and (highest < 3 or found.unexplained < 2 * CRISP)
+                _supersedes(found, best) and (highest <= 1 or found.unexplained < 2 * CRISP)
             ):
                 best = found
             if best.unexplained < DETAIL or (
@@ -94,7 +92,7 @@ def _supersedes(new: _Fit, old: _Fit) -> bool:
     better = new.unexplained < BETTER * old.unexplained
     if new.order == old.order:
         return better or (new.exact and not old.exact)
-    return new.unexplained < LAWFUL and (new.exact or (better and old.unexplained > CRISP))
+    return better and new.unexplained < LAWFUL and (new.exact or old.unexplained > CRISP)
 
 
 def _fit(equation: Equation, mode: Ints) -> _Fit:

@@ -58,6 +58,10 @@ class Law:
         sizes = np.minimum(np.abs(self.residuals[self.window, self.core]), self.equation.clip)
         return bool(usual_size(sizes) < MARGIN * self.equation.floors[self.window])
 
+    @property
+    def price(self) -> float:
+        return LAW_PRICE + sum(_price(term.factors) for term in self.terms)
+
     def flow(self) -> Flow:
         equation, spread = self.equation, float(self.spreads[self.window])
         width = equation.widths[self.window]
@@ -119,7 +123,7 @@ def length(laws: Sequence[Law], labels: Ints, given: bool = False) -> float:
     """The description length, in nats, of the laws, the points and, unless given, the labels."""
     equation, spreads = laws[0].equation, np.array([law.spreads for law in laws]).T
     counts, widening = _counts(equation), spreads / equation.floors[:, None]
-    total = sum(LAW_PRICE + sum(_price(term.factors) for term in law.terms) for law in laws)
+    total = sum(law.price for law in laws)
     total += (surprise(errors(laws, labels) / spreads[:, labels], np.ones(1)) * counts).sum()
     each = np.log(widening)
     if not given:

@@ -8,10 +8,10 @@ import numpy as np
 
 from qmodel.arrays import Ints, changes, in_order_of_appearance, joint
 from qmodel.learning.equation import Equation, equations, proportion, stretches
-from qmodel.learning.flows import BETTER, DWELLS, LAWFUL, fit_flows, fit_laws
-from qmodel.learning.laws import errors, unexplained
+from qmodel.learning.flows import DWELLS, LAWFUL, fit_flows, fit_laws
+from qmodel.learning.laws import unexplained
 from qmodel.learning.noise import view
-from qmodel.learning.switching import CRISP, STRAY, Switching, grow, search, start
+from qmodel.learning.switching import BETTER, CRISP, STRAY, Switching, grow, search, start
 from qmodel.model.flow import Flow
 from qmodel.model.likelihood import costs, decode, mean_step
 from qmodel.model.model import Mode
@@ -81,28 +81,29 @@ def _laws(
     """Those of the lowest order, unless a higher one needs fewer or is much the better."""
     best = None
     for equation in equations(trace, name, others, np.zeros(len(trace), int)):
-        if best and _kinks(best, equation) > (LAWFUL if best.unexplained < CRISP else 1 - LAWFUL):
+        if best and _kinks(best, equation) > (LAWFUL if best.exact else 1 - LAWFUL):
             break
-        found = search(equation, [seed[equation.rows] for seed in seeds])
-        if not found or (left := found.unexplained) > LAWFUL:
-            continue
-        fewer = best and len(found.laws) < len(best.laws) and left < CRISP
-        if not best or fewer or left < BETTER * best.unexplained:
+        starts = [seed[equation.rows] for seed in seeds]
+        if best and best.unexplained < CRISP:  # A wave can pass for a rise and a fall.
+            found = search(equation, starts) if len(best.laws) > 3 else start(equation)
+            fewer = found and found.unexplained < CRISP and 2 * len(found.laws) <= len(best.laws)
+            return found if fewer else best
+        found = search(equation, starts)
+        if found and found.unexplained < (BETTER * best.unexplained if best else LAWFUL):
             best = found
-            if len(best.laws) == 1 and left < CRISP:
+            if len(best.laws) == 1 and best.unexplained < CRISP:
                 break
     return best
 
 
 def _kinks(found: Switching, higher: Equation) -> float:
-    """The share of the switches where the next derivative leaps. At a wave's turns it does not."""
-    if not (one := start(higher)):
-        return 1.0
-    at = np.searchsorted(higher.rows, found.laws[0].equation.rows[found.switches])
-    around = errors(one.laws, one.labels)[-1].take(at[:, None] + (-1, 0, 1), mode="clip")
-    return float(
-        np.sum(np.abs(around).max(axis=1) > STRAY * one.laws[0].spreads[-1]) / max(len(at), 1)
-    )
+    """The share of the switches where the next derivative spikes. At a wave's turns it does not."""
+    at = np.searchsorted(higher.rows, found.laws[0].equation.rows[found.switches])[:, None]
+    sizes = np.where(higher.known[0], np.abs(higher.tables[-1][-1]), np.inf)
+    apart = higher.reach(higher.widths[-1]) + higher.order + 1
+    here = sizes.take(at + np.arange(-1, 2), mode="clip").max(axis=1)
+    beside = sizes.take(at + np.array([-apart, apart]), mode="clip").max(axis=1)
+    return float(np.sum(here > STRAY * np.maximum(beside, higher.floors[-1])) / max(len(at), 1))
 
 
 def _ratios(trace: Trace, name: str, others: Sequence[str]) -> Switching | None:

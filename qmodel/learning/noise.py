@@ -12,7 +12,7 @@ from qmodel.trace.trace import Trace
 ROWS = 100_000
 """Enough to measure noise on."""
 ROUGH = 4
-"""The order of the differences that are taken for noise. They are blind to any cubic."""
+"""The least order of the differences that are taken for noise. They are blind to any cubic."""
 FEWEST_WINDOWS = 30
 """Fewer tell a random walk from a smooth motion too seldom."""
 SHOWS = 4.0
@@ -47,16 +47,17 @@ def view(trace: Trace, name: str, order: int) -> View:
     """
     trace = excerpt(trace, ROWS)
     means = np.where(trace.first, np.nan, readings(trace, [name])[0][name])
+    high = max(ROUGH, 2 * order)
     noises: list[float] = []
     ratios: list[float] = []
     while not ratios or ratios[-1] < SHOWS:
-        width, rough = 2 ** len(ratios), np.abs(np.diff(means, ROUGH))
-        signal = np.abs(np.diff(means, order))[(ROUGH - order) // 2 :][: len(rough)]
+        width, rough = 2 ** len(ratios), np.abs(np.diff(means, high))
+        signal = np.abs(np.diff(means, order))[(high - order) // 2 :][: len(rough)]
         moving = np.isfinite(rough + signal) & (signal > 0)
         if moving.sum() < (FEWEST_WINDOWS if ratios else 1):
             break
         error = max(np.median(rough[moving]) / MEDIAN_ERROR, np.spacing(signal[moving].max()))
-        noises.append(float(error / gain(ROUGH, width, 1 / width)))
+        noises.append(float(error / gain(high, width, 1 / width)))
         ratios.append(usual_size(signal[moving]) / (noises[-1] * gain(order, width, 1 / width)))
         peak = np.quantile(signal[moving], FASTEST) / usual_size(signal[moving])
         means = (means[:-1:2] + means[1::2]) / 2
@@ -67,7 +68,7 @@ def view(trace: Trace, name: str, order: int) -> View:
         return View(noises[halves], 2**halves, 2**halves, False)
     shortest, longest = (
         max(round(2 ** (len(ratios) - 1) * (wanted / ratios[-1]) ** (1 / (order + 0.5))), 1)
-        for wanted in (SHOWS / peak, CLEAR)
+        for wanted in (CLEAR / SHOWS / peak, CLEAR)
     )
     return View(noises[-1], shortest, longest, True)
 

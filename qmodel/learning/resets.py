@@ -30,7 +30,7 @@ def fit_resets(
 
 
 def _resets(trace: Trace, name: str, old: Flow, new: Flow, rows: Ints) -> Iterator[Reset]:
-    """Extrapolate a polynomial to the transition from either side, and compare the two."""
+    """Extrapolate a polynomial from either side to the last row before, and compare the two."""
     step, values = mean_step(trace), trace.variables[name]
     width = max(round(min(old.window, new.window) / step), 1)
     slack = 1 + width // 4  # The rows by which the transition may be misplaced.
@@ -44,12 +44,12 @@ def _resets(trace: Trace, name: str, old: Flow, new: Flow, rows: Ints) -> Iterat
     scales = np.array([[math.factorial(k) / step**k] for k in range(new.order + 2)])
     left, right = (
         scales * np.linalg.pinv(np.vander(side.astype(float), new.order + 2, increasing=True))
-        for side in (-1 - offsets, offsets)
+        for side in (-offsets, 1 + offsets)
     )
     before, after = left @ readings[0], right @ readings[1]
     for k in range(new.order):
         change = after[k] - before[k]
-        kink = np.abs(after[k + 1] - before[k + 1]) * slack * step
+        kink = np.abs(after[k + 1] - before[k + 1]) * (slack + 1) * step
         size = np.abs(before[k]).mean() if k else np.nanstd(values)
         noise = new.noise * math.hypot(*left[k], *right[k]) / math.sqrt(len(change))
         systematic = max(abs(np.median(change)), abs(np.median(change * np.sign(before[k]))))

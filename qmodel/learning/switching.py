@@ -8,7 +8,7 @@ import numpy as np
 
 from qmodel.arrays import Ints, changes, joint
 from qmodel.learning.equation import Equation
-from qmodel.learning.laws import Law, costs, errors, fit, length, pool, unexplained
+from qmodel.learning.laws import DETAIL, Law, costs, errors, fit, length, pool, unexplained
 from qmodel.model.likelihood import SWITCH_PRICE, decode, smooth
 
 MOST_LAWS = 8
@@ -25,6 +25,8 @@ TRIALS = (0.75, 1.5, 4) * 4
 """The lengths of the stretches that are tried as a new law, in spans of the longest window."""
 CRISP = 0.06
 """The share of a derivative that crisp laws leave: `STRAY` times the longest window's noise."""
+BETTER = 0.5
+"""More laws, or a richer kind, have to leave less than this share of what simpler ones left."""
 GAP = 15.0
 """The most spreads by which two pieces of one curve differ where they meet, each at its worst."""
 
@@ -42,8 +44,8 @@ class Switching(NamedTuple):
     def unexplained(self) -> float:
         """Any spread narrows when it is cut up, so misfit counts once for each effective law."""
         shares = np.bincount(self.labels) / len(self.labels)
-        pieces = 1 if self.exact else np.exp(-shares @ np.log(shares))
-        return float(unexplained(self.laws) * pieces)
+        inexact = shares @ [not law.exact for law in self.laws]
+        return float(unexplained(self.laws) * (1 + inexact * np.expm1(-shares @ np.log(shares))))
 
     @property
     def switches(self) -> Ints:
@@ -60,11 +62,12 @@ def search(equation: Equation, seeds: Sequence[Ints]) -> Switching | None:
         return None
     if simple.exact:
         return _join_pieces(equation, grow(linear, simple))
-    rich = start(equation, seeds) or simple
+    rich = first = start(equation, seeds) or simple
     simple = grow(linear, simple, len(rich.laws) + 1 if rich.unexplained < CRISP else MOST_LAWS)
     if not simple.exact or len(simple.laws) > len(rich.laws):
         rich = grow(equation, _shortest(rich, _settle(equation, simple.labels)))
-    return _join_pieces(equation, _shortest(simple, rich))
+    best = _join_pieces(equation, _shortest(simple, rich))
+    return best if best.exact or best.unexplained < BETTER * first.unexplained else first
 
 
 def start(equation: Equation, seeds: Iterable[Ints] = ()) -> Switching | None:
@@ -85,8 +88,17 @@ def grow(equation: Equation, best: Switching, most: int = MOST_LAWS) -> Switchin
         best = better
     for law in sorted(best.laws, key=lambda law: len(law.core)):
         if others := [other for other in best.laws if other is not law]:
-            best = _shortest(_decode(others), best)
+            fewer = _decode(others)
+            best = fewer if _smear(law, fewer) else _shortest(fewer, best)
     return best
+
+
+def _smear(law: Law, rest: Switching) -> bool:
+    """Whether its visits are brief, and at their own scale the other laws do about as well."""
+    left = [errors(rest.laws, rest.labels), *(other.residuals for other in rest.laws)]
+    sizes = np.abs([each[law.window, law.core] for each in left]).min(axis=0)
+    brief = law.window < len(law.spreads) - 1
+    return brief and bool(np.median(sizes) < STRAY * law.spreads[law.window])
 
 
 def _shortest(one: Switching, other: Switching | None) -> Switching:
@@ -162,11 +174,12 @@ def _join_pieces(equation: Equation, found: Switching) -> Switching:
         one, other = two = [laws[each] for each in pair]
         here = at[np.isin(labels[at], pair) & np.isin(labels[at - 1], pair)]
         gaps = np.abs(one.residuals[-1, here] - other.residuals[-1, here])
-        if gaps.sum() <= len(here) * GAP * max(
-            equation.noises[-1], one.misfit, other.misfit
-        ) and len(here):
+        spread = max(equation.noises[-1], one.misfit, other.misfit, DETAIL * equation.size)
+        alone = not np.isin(pair, labels[np.concatenate([at, at - 1])]).all()
+        if gaps.mean() < GAP * spread if len(here) else alone:
             both = fit(equation, np.isin(labels, pair))
-            if both and unexplained([both]) < unexplained(two) + CRISP / 2:
+            simpler = one.exact and other.exact and both and one.price + other.price < 0.7 * both.price
+            if both and not simpler and unexplained([both]) < unexplained(two) + CRISP / 2:
                 fewer = _decode([both, *(law for law in laws if law not in two)])
                 return _join_pieces(equation, fewer)
     return found
