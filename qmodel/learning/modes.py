@@ -6,12 +6,21 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from qmodel.arrays import Ints, changes, in_order_of_appearance, joint
+from qmodel.arrays import Floats, Ints, changes, in_order_of_appearance, joint
 from qmodel.learning.equation import Equation, equations, proportion, stretches
 from qmodel.learning.flows import DWELLS, LAWFUL, fit_flows, fit_laws
 from qmodel.learning.laws import unexplained
 from qmodel.learning.noise import view
-from qmodel.learning.switching import BETTER, CRISP, STRAY, Switching, grow, search, start
+from qmodel.learning.switching import (
+    BETTER,
+    CRISP,
+    MOST_LAWS,
+    STRAY,
+    Switching,
+    grow,
+    search,
+    start,
+)
 from qmodel.model.flow import Flow
 from qmodel.model.likelihood import costs, decode, mean_step
 from qmodel.model.model import Mode
@@ -20,6 +29,8 @@ from qmodel.trace.trace import Trace
 
 ROWS = 200_000
 """The most that are searched. All are labelled."""
+MOST = 2 / 3
+"""The share of a group's quantities that can speak for it."""
 VISITS = 3
 """How often a hidden law has to come back, to be no accident."""
 
@@ -35,6 +46,7 @@ class _Alone(NamedTuple):
 
     flows: list[Flow]
     mode: Ints
+    exact: bool
 
 
 def find_modes(
@@ -67,7 +79,10 @@ def find_modes(
     groups = []
     for linked in nx.connected_components(links):
         names = [name for name in trends if name in linked]
-        mode = joint(*(found[name].mode for name in names if name in found))
+        each = [found[name] for name in names if name in found]
+        # Where most quantities have exact laws, the further modes of the rest are their misfit.
+        sure = [alone for alone in each if alone.exact and alone.mode.any()]
+        mode = joint(*(alone.mode for alone in (sure if len(sure) > MOST * len(each) else each)))
         modes = _jointly(part, names, inputs, mode)
         groups.append(
             Dynamics(names, in_order_of_appearance(decode(costs(trace, modes), trace.first)))
@@ -109,16 +124,30 @@ def _kinks(found: Switching, higher: Equation) -> float:
 def _ratios(trace: Trace, name: str, others: Sequence[str]) -> Switching | None:
     """The quantity as one of several crisp multiples of another, as in a gearbox."""
     equation = proportion(trace, name, others, np.zeros(len(trace), int))
-    if not equation or not (found := start(equation)):
+    if not equation or not (found := start(equation, [_peaks(*equation.tables[0])])):
         return None
     found = grow(equation, found)
     return found if sum(unexplained([law]) < CRISP for law in found.laws) > 1 else None
 
 
+def _peaks(base: Floats, multiple: Floats) -> Ints:
+    """A label for each of the commonest ratios, one for zero, and one for all the rest."""
+    positive = (base > 0) & (multiple > 0)
+    logs = np.log(multiple[positive] / base[positive])
+    bins = ((logs - logs.min()) / CRISP).astype(int) + 1
+    counts = np.bincount(bins, minlength=bins.max() + 2)
+    peaks = np.flatnonzero((counts > np.roll(counts, 1)) & (counts >= np.roll(counts, -1)))
+    place = np.zeros(len(counts), int)
+    place[peaks[np.argsort(-counts[peaks])][:MOST_LAWS]] = 2 + np.arange(min(len(peaks), MOST_LAWS))
+    labels = (multiple == 0).astype(int)
+    labels[positive] = place[bins]
+    return labels
+
+
 def _label(trace: Trace, name: str, found: Switching) -> _Alone:
     flows = [law.flow() for law in found.laws]
     modes = [Mode(id="", flows={name: flow}) for flow in flows]
-    return _Alone(flows, decode(costs(trace, modes), trace.first))
+    return _Alone(flows, decode(costs(trace, modes), trace.first), found.exact)
 
 
 def _together(trace: Trace, one: _Alone, other: _Alone) -> bool:

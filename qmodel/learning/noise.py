@@ -89,7 +89,9 @@ def jumps(values: Floats, first: Bools, noise: float, order: int = 1) -> Bools:
     jumped, change = np.zeros(len(values), bool), values
     for level in range(1, order + 1):
         change = np.where(first, 0, np.diff(change, prepend=change[:1]))
-        rows = np.flatnonzero(np.abs(change) > JUMP * noise * gain(level, 1, 1))
-        around = np.abs(change.take(rows[:, None] + np.arange(-2, 3), mode="wrap"))
-        jumped[rows[around[:, 2] > JUMP * np.median(around, axis=1)]] = True
+        rows = np.flatnonzero(change)  # A repeated reading says nothing of the speed.
+        sizes = np.abs(change[rows])
+        big = np.flatnonzero(sizes > JUMP * noise * gain(level, 1, 1))
+        around = np.median(sizes.take(big[:, None] + np.arange(-2, 3), mode="wrap"), axis=1)
+        jumped[rows[big[sizes[big] > JUMP * around]]] = True
     return jumped

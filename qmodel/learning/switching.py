@@ -178,7 +178,9 @@ def _join_pieces(equation: Equation, found: Switching) -> Switching:
         alone = not np.isin(pair, labels[np.concatenate([at, at - 1])]).all()
         if gaps.mean() < GAP * spread if len(here) else alone:
             both = fit(equation, np.isin(labels, pair))
-            simpler = one.exact and other.exact and both and one.price + other.price < 0.7 * both.price
+            simpler = (
+                one.exact and other.exact and both and one.price + other.price < 0.7 * both.price
+            )
             if both and not simpler and unexplained([both]) < unexplained(two) + CRISP / 2:
                 fewer = _decode([both, *(law for law in laws if law not in two)])
                 return _join_pieces(equation, fewer)
