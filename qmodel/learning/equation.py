@@ -12,7 +12,7 @@ from qmodel.arrays import Floats, Ints, changes, grouped
 from qmodel.learning.noise import USUAL, View, jumps, usual_size, view
 from qmodel.model import likelihood
 from qmodel.model.flow import Factor
-from qmodel.trace.sample import excerpt, take
+from qmodel.trace.sample import take
 from qmodel.trace.trace import Trace
 
 HIGHEST_ORDER = 4
@@ -25,8 +25,6 @@ CANDIDATES = 70
 """The most terms to choose from: all products of two among nine variables, or three among five."""
 TOLERANCE = 0.01
 """The share of a derivative's usual size that is not worth a mode."""
-STEADY_RATIO = 0.3
-"""The share of a quantity's changes that its ratio to another has to halve, to be worth a look."""
 
 
 class Equation:
@@ -88,28 +86,14 @@ class Equation:
 
 def equations(trace: Trace, name: str, others: Sequence[str], strata: Ints) -> Iterator[Equation]:
     """That of the first order, and those of the higher ones that show through the noise."""
+    known = np.isfinite(trace.variables[name])
+    most = likelihood.MOST_MISSING * known.sum()
+    others = [each for each in others if np.isnan(trace.variables[each][known]).sum() <= most]
     for order in range(1, HIGHEST_ORDER + 1):
         seen = view(trace, name, order)
         if order > 1 and not seen.shows:
             return
         yield Equation(trace, name, others, order, seen, strata)
-
-
-def proportion(trace: Trace, name: str, others: Sequence[str], strata: Ints) -> Equation | None:
-    """The quantity as a multiple of another, if their ratio is often much steadier than it is.
-
-    Of two such quantities, the multiple is the one that is more often zero.
-    """
-    columns = excerpt(trace, POINTS).variables
-    for other in others:
-        ours, theirs = columns[name], columns[other]
-        if (np.sum(ours == 0), name) > (np.sum(theirs == 0), other):
-            with np.errstate(all="ignore"):
-                own, ratio = (np.abs(np.diff(np.log(each))) for each in (ours, ours / theirs))
-                moving = np.isfinite(own + ratio) & (own > 0)
-            if np.sum(ratio[moving] < own[moving] / 2) > STEADY_RATIO * moving.sum():
-                return Equation(trace, name, [other], 0, View(0.0, 1, 1, True), strata)
-    return None
 
 
 def degree(term: Sequence[Factor]) -> int:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints, grouped
-from qmodel.learning.equation import TOLERANCE, Equation, equations, proportion
+from qmodel.learning.equation import TOLERANCE, Equation, equations
 from qmodel.learning.laws import DETAIL, Law, fit, pool, unexplained
 from qmodel.learning.noise import JUMP, find_jumps, view
+from qmodel.learning.ratios import proportion
 from qmodel.learning.resets import fit_resets
 from qmodel.learning.switching import BETTER, CRISP
 from qmodel.model.flow import Flow, Term
@@ -17,7 +18,7 @@ from qmodel.trace.trace import Trace
 
 __all__ = ["find_jumps", "fit_flows", "fit_resets"]
 
-LAWFUL = 0.25
+LAWFUL = 0.2
 """The share of a derivative that a law may leave unexplained."""
 DWELLS = 0.1
 """The share of a mode's rows that has to be at one value, and off it, for that to be a limit."""
@@ -47,6 +48,11 @@ def fit_flows(
             made[law] if law else _rough_rate(trace, name, np.flatnonzero(mode == at))
             for at, law in enumerate(laws)
         ]
+    # What another quantity is a multiple of has no law, so it says nothing of the mode.
+    multiples = [flow for each in flows.values() for flow in each if not flow.order]
+    bases = {f.variable for flow in multiples for term in flow.terms for f in term.factors}
+    for name in bases.intersection(travelling):
+        flows[name] = [fit_flows(trace, [name], (), (), 0 * mode)[0][name]] * (mode.max() + 1)
     return [{name: each[at] for name, each in flows.items()} for at in range(mode.max() + 1)]
 
 
@@ -109,7 +115,7 @@ def _fit(equation: Equation, mode: Ints) -> _Fit:
 def _held(values: Floats, mode: Ints, noise: float) -> Bools:
     """The rows at a value where a mode's motion stops: a brim, or a floor."""
     held, known = np.zeros(len(values), bool), np.flatnonzero(np.isfinite(values))
-    width = JUMP * noise + TOLERANCE * values[known].std()
+    width = JUMP * noise + TOLERANCE * (values[known].std() if len(known) else 0)
     for rows in (each for each in grouped(mode[known], known) if len(each)):
         ordered = np.sort(values[rows])
         within = np.searchsorted(ordered, ordered + width, "right") - np.arange(len(rows))

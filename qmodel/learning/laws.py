@@ -77,8 +77,8 @@ def fit(equation: Equation, inside: Bools, trial: bool = False) -> Law | None:
     """A robust fit, at the longest window that enough of these points have to themselves."""
     points = np.arange(len(inside))
     depth = np.minimum(points - latest(~inside), upcoming(~inside) - points)
-    margins = [0 if trial else BODY * equation.reach(w) + equation.order for w in equation.widths]
-    clear = equation.known & (depth > np.array(margins)[:, None])
+    margins = [BODY * equation.reach(width) + max(equation.order, 1) for width in equation.widths]
+    clear = equation.known & (depth > np.array(margins)[:, None] * (not trial))
     counts = clear.sum(axis=1)
     if not counts[0]:
         return None

@@ -1,26 +1,18 @@
 """The modes of quantities that travel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 
-from qmodel.arrays import Floats, Ints, changes, in_order_of_appearance, joint
-from qmodel.learning.equation import Equation, equations, proportion, stretches
+from qmodel.arrays import Ints, changes, in_order_of_appearance, joint
+from qmodel.learning.equation import Equation, equations, stretches
 from qmodel.learning.flows import DWELLS, LAWFUL, fit_flows, fit_laws
 from qmodel.learning.laws import unexplained
 from qmodel.learning.noise import view
-from qmodel.learning.switching import (
-    BETTER,
-    CRISP,
-    MOST_LAWS,
-    STRAY,
-    Switching,
-    grow,
-    search,
-    start,
-)
+from qmodel.learning.ratios import find_ratios
+from qmodel.learning.switching import BETTER, CRISP, STRAY, Switching, search, start
 from qmodel.model.flow import Flow
 from qmodel.model.likelihood import costs, decode, mean_step
 from qmodel.model.model import Mode
@@ -31,6 +23,8 @@ ROWS = 200_000
 """The most that are searched. All are labelled."""
 MOST = 2 / 3
 """The share of a group's quantities that can speak for it."""
+KINKED = 0.25
+"""The share of kinks among their switches that confirms exact laws. Others need the complement."""
 VISITS = 3
 """How often a hidden law has to come back, to be no accident."""
 
@@ -44,9 +38,13 @@ class Dynamics(NamedTuple):
 class _Alone(NamedTuple):
     """The flows of one quantity, and which of them each row follows."""
 
-    flows: list[Flow]
+    modes: list[Mode]
     mode: Ints
     exact: bool
+
+    @property
+    def flows(self) -> list[Flow]:
+        return [flow for mode in self.modes for flow in mode.flows.values()]
 
 
 def find_modes(
@@ -66,7 +64,7 @@ def find_modes(
             others = [other for other in (*smooth, *inputs) if other != name]
             laws = _laws(part, name, others, [*seeds, trends[name][rows] + 1])
         else:
-            laws = _ratios(part, name, [other for other in trends if other != name])
+            laws = find_ratios(part, name, [other for other in trends if other != name])
         if laws:
             found[name] = _label(part, name, laws)
 
@@ -79,14 +77,9 @@ def find_modes(
     groups = []
     for linked in nx.connected_components(links):
         names = [name for name in trends if name in linked]
-        each = [found[name] for name in names if name in found]
-        # Where most quantities have exact laws, the further modes of the rest are their misfit.
-        sure = [alone for alone in each if alone.exact and alone.mode.any()]
-        mode = joint(*(alone.mode for alone in (sure if len(sure) > MOST * len(each) else each)))
-        modes = _jointly(part, names, inputs, mode)
-        groups.append(
-            Dynamics(names, in_order_of_appearance(decode(costs(trace, modes), trace.first)))
-        )
+        modes = _jointly(part, names, inputs, [found[name] for name in names if name in found])
+        mode = decode(costs(trace, modes), trace.first)
+        groups.append(Dynamics(names, in_order_of_appearance(mode)))
     return groups
 
 
@@ -96,10 +89,11 @@ def _laws(
     """Those of the lowest order, unless a higher one needs fewer or is much the better."""
     best = None
     for equation in equations(trace, name, others, np.zeros(len(trace), int)):
-        if best and _kinks(best, equation) > (LAWFUL if best.exact else 1 - LAWFUL):
+        if best and _kinks(best, equation) > (KINKED if best.exact else 1 - KINKED):
             break
         starts = [seed[equation.rows] for seed in seeds]
-        if best and best.unexplained < CRISP:  # A wave can pass for a rise and a fall.
+        if best and best.unexplained < CRISP:
+            # Each wave can pass for a rise and a fall, so it takes four to hide two modes.
             found = search(equation, starts) if len(best.laws) > 3 else start(equation)
             fewer = found and found.unexplained < CRISP and 2 * len(found.laws) <= len(best.laws)
             return found if fewer else best
@@ -121,33 +115,9 @@ def _kinks(found: Switching, higher: Equation) -> float:
     return float(np.sum(here > STRAY * np.maximum(beside, higher.floors[-1])) / max(len(at), 1))
 
 
-def _ratios(trace: Trace, name: str, others: Sequence[str]) -> Switching | None:
-    """The quantity as one of several crisp multiples of another, as in a gearbox."""
-    equation = proportion(trace, name, others, np.zeros(len(trace), int))
-    if not equation or not (found := start(equation, [_peaks(*equation.tables[0])])):
-        return None
-    found = grow(equation, found)
-    return found if sum(unexplained([law]) < CRISP for law in found.laws) > 1 else None
-
-
-def _peaks(base: Floats, multiple: Floats) -> Ints:
-    """A label for each of the commonest ratios, one for zero, and one for all the rest."""
-    positive = (base > 0) & (multiple > 0)
-    logs = np.log(multiple[positive] / base[positive])
-    bins = ((logs - logs.min()) / CRISP).astype(int) + 1
-    counts = np.bincount(bins, minlength=bins.max() + 2)
-    peaks = np.flatnonzero((counts > np.roll(counts, 1)) & (counts >= np.roll(counts, -1)))
-    place = np.zeros(len(counts), int)
-    place[peaks[np.argsort(-counts[peaks])][:MOST_LAWS]] = 2 + np.arange(min(len(peaks), MOST_LAWS))
-    labels = (multiple == 0).astype(int)
-    labels[positive] = place[bins]
-    return labels
-
-
 def _label(trace: Trace, name: str, found: Switching) -> _Alone:
-    flows = [law.flow() for law in found.laws]
-    modes = [Mode(id="", flows={name: flow}) for flow in flows]
-    return _Alone(flows, decode(costs(trace, modes), trace.first), found.exact)
+    modes = _distinct({name: law.flow()} for law in found.laws)
+    return _Alone(modes, decode(costs(trace, modes), trace.first), found.exact)
 
 
 def _together(trace: Trace, one: _Alone, other: _Alone) -> bool:
@@ -159,18 +129,25 @@ def _together(trace: Trace, one: _Alone, other: _Alone) -> bool:
     return bool(near.sum() > len(ours) * (1 + chance) / 2)
 
 
-def _jointly(trace: Trace, names: Sequence[str], inputs: Sequence[str], mode: Ints) -> list[Mode]:
+def _jointly(
+    trace: Trace, names: Sequence[str], inputs: Sequence[str], each: Sequence[_Alone]
+) -> list[Mode]:
     """The combinations of the quantities' flows that are left when all are decoded at once."""
-    if not mode.any():
-        return [Mode(id="")]
-    for again in (True, False):
-        flows = fit_flows(trace, names, (), inputs, mode)
-        modes = list({tuple(each.values()): Mode(id="", flows=each) for each in flows}.values())
-        if again:
-            mode = joint(decode(costs(trace, modes), trace.first))
-            if mode.max() + 1 == len(flows):
-                break
-    return modes
+    switching = [alone for alone in each if alone.mode.any()]
+    if len(switching) < 2:
+        return switching[0].modes if switching else [Mode(id="")]
+    # Where most quantities have exact laws, the further modes of the rest are their misfit.
+    sure = [alone for alone in switching if alone.exact]
+    mode = joint(*(alone.mode for alone in (sure if len(sure) > MOST * len(each) else switching)))
+    modes = _distinct(fit_flows(trace, names, (), inputs, mode))
+    again = joint(decode(costs(trace, modes), trace.first))
+    if again.max() == mode.max():
+        return modes
+    return _distinct(fit_flows(trace, names, (), inputs, again))
+
+
+def _distinct(flows: Iterable[dict[str, Flow]]) -> list[Mode]:
+    return list({tuple(each.values()): Mode(id="", flows=each) for each in flows}.values())
 
 
 def split_states(trace: Trace, names: Sequence[str], state: Ints) -> Ints:

@@ -50,7 +50,7 @@ def _resets(trace: Trace, name: str, old: Flow, new: Flow, rows: Ints) -> Iterat
     for k in range(new.order):
         change = after[k] - before[k]
         kink = np.abs(after[k + 1] - before[k + 1]) * (slack + 1) * step
-        size = np.abs(before[k]).mean() if k else np.nanstd(values)
+        size = np.abs(before[k]).mean() if k else values[np.isfinite(values)].std()
         noise = new.noise * math.hypot(*left[k], *right[k]) / math.sqrt(len(change))
         systematic = max(abs(np.median(change)), abs(np.median(change * np.sign(before[k]))))
         if systematic > np.median(kink) + SMALLEST * size + SIGNIFICANT * noise:

@@ -27,6 +27,8 @@ CRISP = 0.06
 """The share of a derivative that crisp laws leave: `STRAY` times the longest window's noise."""
 BETTER = 0.5
 """More laws, or a richer kind, have to leave less than this share of what simpler ones left."""
+DEARER = 1.5
+"""How many times the price of two exact laws one may cost that takes their place."""
 GAP = 15.0
 """The most spreads by which two pieces of one curve differ where they meet, each at its worst."""
 
@@ -176,12 +178,10 @@ def _join_pieces(equation: Equation, found: Switching) -> Switching:
         gaps = np.abs(one.residuals[-1, here] - other.residuals[-1, here])
         spread = max(equation.noises[-1], one.misfit, other.misfit, DETAIL * equation.size)
         alone = not np.isin(pair, labels[np.concatenate([at, at - 1])]).all()
-        if gaps.mean() < GAP * spread if len(here) else alone:
-            both = fit(equation, np.isin(labels, pair))
-            simpler = (
-                one.exact and other.exact and both and one.price + other.price < 0.7 * both.price
-            )
-            if both and not simpler and unexplained([both]) < unexplained(two) + CRISP / 2:
+        meet = gaps.mean() < GAP * spread if len(here) else alone
+        if meet and (both := fit(equation, np.isin(labels, pair))):
+            dear = one.exact and other.exact and both.price > DEARER * (one.price + other.price)
+            if not dear and unexplained([both]) < unexplained(two) + CRISP / 2:
                 fewer = _decode([both, *(law for law in laws if law not in two)])
                 return _join_pieces(equation, fewer)
     return found

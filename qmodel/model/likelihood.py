@@ -74,6 +74,7 @@ def _flow_costs(trace: Trace, name: str, flows: Sequence[Flow], causal: bool) ->
     if levels:  # Readings of a level that remember the last one tell less.
         memory = max(float(np.median([flow.memory for flow in flows])), 0)
         total *= (1 - memory) / (1 + memory)
+    total[:, missing] = 0
     return total
 
 
