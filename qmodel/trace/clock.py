@@ -14,6 +14,7 @@ Contents = dict[Column, Numbers | Text]
 
 # A count that is this large, and has no unit, is one since 1970: of these, it is 1973 or later.
 _EPOCHS = {"ns": 1e17, "us": 1e14, "ms": 1e11}
+_SPREADSHEET_1970 = 25_569
 _PERIODS = (0.1, 0.2, 0.25, 0.5, 1, 2, 3, 4, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600)
 _SURELY = ("timestamp", "datetime", "date_time", "date time", "time_stamp", "time stamp")
 
@@ -47,6 +48,7 @@ def take_time(
                 del contents[each]
             return column, time
         del table.notes[notes:]
+        table.origin = None
     table.notes.append("no time column, so a row is one step")
     return None
 
@@ -109,7 +111,7 @@ def _counted(column: Column, values: Floats, table: Table, options: LogOptions) 
     option = options.time_unit or (learned.time_unit if same or not stated else None)
     if not option and (1.9e13 < size < 2.1e13 or (dated and 1.9e7 < size < 2.1e7)):
         table.notes.append(f"time from {quoted(column.heading)} as year, month and day in digits")
-        return dates.packed_seconds(values * (10**6 if size < 1e8 else 1))
+        return dates.packed_seconds(values * (10**6 if size < 1e8 else 1), table)
     epoch = next((unit for unit, least in _EPOCHS.items() if size >= least), None)
     # A spreadsheet counts days from 1899, and keeps them to about a millisecond.
     serial = 20_000 < size < 80_000 and (dated or _steps_in_days(values[known][:999]))
@@ -118,6 +120,10 @@ def _counted(column: Column, values: Floats, table: Table, options: LogOptions) 
         raise QModelError("--time-unit takes ns, us, ms, s, min, h or d.")
     table.notes.append(f"time from {quoted(column.heading)} in {unit}")
     scale = TIME_UNITS[unit]
+    if epoch or (unit == "s" and size > 1e9):
+        table.origin = float(np.nanmin(values)) * scale / 1e9 if scale < 10**9 else 0.0
+    elif serial and scale > 10**9:
+        table.origin = (float(np.nanmin(values)) - _SPREADSHEET_1970) * scale / 1e9
     if scale >= 10**9:
         time = values * (scale // 10**9)
         return np.round(time - np.nanmin(time), 3) if serial and scale > 10**9 else time

@@ -10,20 +10,24 @@ from qmodel.errors import QModelError
 from qmodel.trace.table import Cells, Column, Table, fault, literal, quoted
 
 _DAY = 86_400
+_EPOCH = date(1970, 1, 1).toordinal()
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|\d+ days?"
     rf"|\d\d?[-/. ]+{_MONTH}[-/, ]+(?:\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}}"
 )
-_TIME = r"(\d+):([0-5]\d)(?::([0-5]\d|60))?(?:[.,:](\d+))? ?([ap]m)?"
+_HOUR = r"(?:[ t]([01]?\d|2[0-3])$)?"
+_TIME = r"(\d+):([0-5]?\d)(?::([0-5]?\d|60))?(?:[.,:](\d+))? ?([ap]m)?"
 _NAME = r"z|utc|gmt|(?-i:[A-Z]{2,4}T|MES?Z|MSK)"
 _ZONE = rf"(?: ?({_NAME}))?(?: ?([-+])(\d\d?):?(\d\d)?(?: \(?(?:{_NAME})\)?|\[[\w/]+\])?)?"
-MOMENT = rf"(?i)({_DATE})?[t ,_:-]*?(?:{_TIME}{_ZONE})?"
+MOMENT = rf"(?i)(?:({_DATE}){_HOUR})?[t ,_:-]*?(?:{_TIME}{_ZONE})?"
 """A date, a time of day, or both. `_PARTS` names its groups."""
+UNPADDED = r"\d+:(?:\d(?:\D.*)?|\d\d:\d(?:\D.*)?)"
+"""A time such as 9:5, which is a ratio or a label unless it stands among other times."""
 ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?Z?"
 """The commonest moment, which DuckDB reads by itself."""
-_PARTS = ["date", "h", "m", "s", "fraction", "half", "zone", "sign", "zone_h", "zone_m"]
+_PARTS = ["date", "hour", "h", "m", "s", "fraction", "half", "zone", "sign", "zone_h", "zone_m"]
 _WINTER = {"BST": "UTC", "WEST": "WET", "CEST": "CET", "EEST": "EET", "MESZ": "MEZ"}
 """The zone that each is an hour ahead of, as any xDT is of xST."""
 _ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
@@ -37,14 +41,16 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
     """Each cell's moment, or NaN. Whole nanoseconds are kept until the origin is subtracted."""
     if order not in (None, *_ORDERS):
         raise QModelError(f"--dates takes {', '.join(_ORDERS)}.")
-    if (iso := _iso_seconds(cells)) is not None:
-        return iso
+    if (nanos := _iso_nanos(cells)) is not None:
+        table.origin = nanos.min() / 1e9
+        return (nanos - nanos.min()) / 1e9
     cells = cells.trimmed()
 
     def part(name: str) -> str:
         return f"coalesce(try_cast(p.{name} as bigint), 0)"
 
     hour = f"if(p.half = '', {part('h')}, {part('h')} % 12 + 12 * (lower(p.half) = 'pm')::int)"
+    hour = f"({hour} + {part('hour')})"
     zone = f"if(p.sign = '-', -60, 60) * (60 * {part('zone_h')} + {part('zone_m')})"
     # 12:34.5 is minutes and seconds, as a spreadsheet shows a short time.
     whole = (
@@ -53,6 +59,7 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
     )
     cells.db.execute(
         f"create or replace table moments as select line, p.date as cell, {whole} as whole, "
+        f"{zone} as ahead, "
         "rpad(p.fraction, 9, '0')::integer as nanos, p.date != '' or p.h != '' as known, "
         "if(p.sign != '' or lower(p.zone) in ('z', 'utc', 'gmt'), 'UTC', p.zone) as zone from ("
         f"select line, regexp_extract(cell, {literal(f'^(?:{MOMENT})$')}, {_PARTS}) as p "
@@ -62,7 +69,8 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
     dates, codes = parts.coded()
     known = parts.fetch("known")
     zones = Cells(cells.db, "select line, zone as cell from moments")
-    time = parts.fetch("whole") - 3600 * _summer(column, *zones.coded(), table)
+    summer = 3600 * _summer(column, *zones.coded(), table)
+    time = parts.fetch("whole") - summer
     if any(dates):
         known &= np.array([bool(text) for text in dates])[codes]
         time += _DAY * _days(column, dates, codes, table, order)[codes]
@@ -71,27 +79,30 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
         if time.max() < _DAY and (midnights := np.round(steps / (1.5 * _DAY)).astype(int)).any():
             time[known] -= _DAY * np.cumsum(midnights)
             table.notes.append("the time of day passes midnight")
-    time -= time[known].min()
-    nanos = time * 1e9 + parts.fetch("nanos")
+    earliest = time[known].min()
+    nanos = (time - earliest) * 1e9 + parts.fetch("nanos")
+    since = earliest - _DAY * _EPOCH * (earliest > _DAY * _EPOCH) + nanos[known].min() / 1e9
+    table.origin = since + summer + parts.fetch("ahead")
     return np.where(known, (nanos - nanos[known].min()) / 1e9, np.nan)
 
 
-def packed_seconds(numbers: Floats) -> Floats:
+def packed_seconds(numbers: Floats, table: Table) -> Floats:
     """The moments of numbers like 20240331235955, or NaN."""
     known = ~np.isnan(numbers)
     digits = np.where(known, numbers, np.nanmin(numbers)).astype(np.int64)
     month, day, hour, minute, second = (digits // 100**place % 100 for place in (4, 3, 2, 1, 0))
     months = (12 * (digits // 100**5 - 1970) + month - 1).astype("datetime64[M]")
     time = months.astype("datetime64[s]").astype(np.int64)
-    time += _DAY * day + 3600 * hour + 60 * minute + second
+    time += _DAY * (day - 1) + 3600 * hour + 60 * minute + second
+    table.origin = float(time.min())
     return np.where(known, time - time.min() + numbers % 1, np.nan)
 
 
-def _iso_seconds(cells: Cells) -> Floats | None:
+def _iso_nanos(cells: Cells) -> Ints | None:
     """The quick way, if every cell is an ISO moment."""
     moment = f"if(cell similar to {literal(ISO)}, try_cast(cell as timestamp_ns), null)"
     nanos = cells.fetch(f"coalesce(epoch_ns({moment}), -1)")
-    return (nanos - nanos.min()) / 1e9 if nanos.min() >= 0 else None
+    return nanos if nanos.min() >= 0 else None
 
 
 def _summer(column: Column, zones: list[str], codes: Ints, table: Table) -> Bools:

@@ -23,6 +23,7 @@ def join(traces: Sequence[Trace], labels: Sequence[str]) -> Trace:
     actions: dict[str, list[Ints]] = {}
     endings: dict[int, str] = {}
     files: dict[int, str] = {}
+    origins: dict[int, float | None] = {}
     told, start = any(trace.endings is not None for trace in traces), 0
     for trace, label in zip(traces, labels, strict=True):
         if trace.time_unit != traces[0].time_unit:
@@ -43,6 +44,7 @@ def join(traces: Sequence[Trace], labels: Sequence[str]) -> Trace:
         for action, rows in trace.actions.items():
             actions.setdefault(action, []).append(rows + start)
         files |= {row + start: name for row, name in trace.files.items()}
+        origins |= {row + start: at for row, at in ({0: None} | trace.origins).items()}
         if told:
             endings |= {row + start: how for row, how in trace.possible_endings().items()}
         start += len(trace)
@@ -68,6 +70,7 @@ def join(traces: Sequence[Trace], labels: Sequence[str]) -> Trace:
         reading=_reading([trace.reading for trace in traces]),
         endings=endings if told else None,
         files=files,
+        origins=origins,
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats, Ints
+from qmodel.arrays import Bools, Floats, Ints, changes
 from qmodel.errors import QModelError
 from qmodel.trace import names
 from qmodel.trace.clock import Contents, arrange, episode_of_rows, is_whole, take_time
@@ -85,6 +85,8 @@ def to_trace(table: Table, options: LogOptions, wanted: Wanted) -> Trace:
     variables, labels, units, controls = {}, {}, {}, set()
     done: dict[str, dict[str, Ints]] = {}
     recorded = [column.heading for column in table.columns[:3]] == list(names.ROLES)
+    origins, top = _origins(table, rows), int(np.arange(len(table.lines))[rows][0])
+    moment = clock and origins and clock[1][top] + (origins[0] or 0)
     leading = table.columns[0] if clock else None
     for column in columns:
         if column in taken or (options.only and column not in only and column not in acting):
@@ -92,6 +94,8 @@ def to_trace(table: Table, options: LogOptions, wanted: Wanted) -> Trace:
         content, name = contents.pop(column, None), column.name
         if content and column not in kept and column not in acting:
             reason = _no_variable(column, content, rows, first, column is leading, recorded)
+            if moment and _repeats_date(content, top, moment):
+                reason = "clocks"
             if reason:
                 table.leave_out(column, reason)
                 continue
@@ -138,7 +142,21 @@ def to_trace(table: Table, options: LogOptions, wanted: Wanted) -> Trace:
         units=units,
         reading=reading,
         endings=ending and _endings(ending[0][rows], ending[1]),
+        origins=origins,
     )
+
+
+def _origins(table: Table, rows: Ints | slice) -> dict[int, float | None]:
+    if table.origin is None:
+        return {}
+    origin = np.broadcast_to(table.origin, len(table.lines))[rows]
+    return {int(row): float(origin[row]) for row in np.flatnonzero(changes(origin))}
+
+
+def _repeats_date(content: Numbers | Text, row: int, moment: float) -> bool:
+    """Whether the column has that row's date as one number, such as 20240331."""
+    day = str(np.datetime64(int(moment), "s").astype("M8[D]")).replace("-", "")
+    return isinstance(content, Numbers) and content.values[row] == float(day)
 
 
 def _take_ending(

@@ -10,7 +10,7 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
-from qmodel.arrays import Ints
+from qmodel.arrays import Floats, Ints
 from qmodel.errors import QModelError
 from qmodel.trace.names import split_unit
 from qmodel.trace.options import Names, Reading, listed
@@ -128,6 +128,8 @@ class Table:
     """How the log of the model that will follow this one was read."""
     dates: str | None = None
     """The order of day and month, once the time column has shown it."""
+    origin: Floats | float | None = None
+    """What to add to each row's time to get the date that it shows, in seconds since 1970."""
 
     def __post_init__(self) -> None:
         if not len(self.lines) or not self.columns:

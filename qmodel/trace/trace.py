@@ -48,6 +48,9 @@ class Trace:
     """The rows where the world ended an episode, and how. None if the log does not say."""
     files: dict[int, str] = field(default_factory=dict)
     """The first row of each log that it was read from, and that log's name."""
+    origins: dict[int, float | None] = field(default_factory=dict)
+    """From each of these rows on, the seconds since 1970 that the log's own clock shows at time 0,
+    if it shows dates or times of day. A new log, and a change of zone, have a new origin."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -96,6 +99,8 @@ class Trace:
             variables={name: values[start:stop] for name, values in self.variables.items()},
             first=first,
             actions={action: at for action, at in done.items() if len(at)},
+            files={max(row - start, 0): name for row, name in self.files.items() if row < stop},
+            origins={max(row - start, 0): at for row, at in self.origins.items() if row < stop},
             endings=self.endings
             and {row - start: how for row, how in self.endings.items() if start <= row < stop},
         )

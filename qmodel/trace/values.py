@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from qmodel.arrays import Floats
 from qmodel.errors import QModelError
-from qmodel.trace.dates import ISO, MOMENT
+from qmodel.trace.dates import ISO, MOMENT, UNPADDED
 from qmodel.trace.names import UNIT
 from qmodel.trace.options import LogOptions, listed
 from qmodel.trace.spelling import FALSE, MISSING, NO_NUMBER, TRUE, is_marked, tidy, unmarked
@@ -33,7 +33,8 @@ _KIND = f"""case
     when lower(cell) in ({literal(*TRUE, *FALSE)}) then 'boolean'
     when starts_with(cell, '''') and not ends_with(cell, '''') then 'marked'
     {" ".join(f"when cell similar to {literal(s)} then '{kind}'" for kind, s in _SHAPES.items())}
-    when cell similar to '.*[0-9].*' and cell similar to {literal(MOMENT)} then 'moment'
+    when cell similar to '.*[0-9].*' and cell similar to {literal(MOMENT)}
+        then if(cell similar to {literal(UNPADDED)}, 'unpadded', 'moment')
     else 'word' end"""
 
 
@@ -103,7 +104,7 @@ def interpret(column: Column, table: Table, options: LogOptions) -> Numbers | Te
         if "boolean" not in kinds or np.isin(values[~np.isnan(values)], (0, 1)).all():
             return Numbers(values, "boolean" in kinds)
     every = _total(list(kinds.values()))
-    if kinds.keys() == {"moment"}:
+    if kinds.keys() - {"unpadded"} == {"moment"}:
         return Text(cells, "moments", every)
     if "marked" not in kinds:
         _refuse_stray(column, kinds, "numbers", set(_SHAPES))
