@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         read,
         run,
         show,
+        simulate,
         to_networkx,
     )
     from qmodel.monitoring.tracking import Tracker
@@ -41,6 +42,7 @@ __all__ = [
     "read",
     "run",
     "show",
+    "simulate",
     "to_networkx",
 ]
 _HOMES = {"OnlineRules": "qmodel.rules.online", "Tracker": "qmodel.monitoring.tracking"}

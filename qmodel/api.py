@@ -7,17 +7,18 @@ most runs are short and importing is much of their time.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qmodel.errors import QModelError, suggest
-from qmodel.files import write_atomically, write_table, write_together
+from qmodel.files import write_atomically, write_table, write_together, writing
 from qmodel.model.model import Model
 from qmodel.model.storage import MODEL_FILE, load_model, to_json
-from qmodel.outputs import claim, ending_of, protect
+from qmodel.outputs import claim, ending_of, keeping, protect
 from qmodel.rules.published import PUBLISHED, Parameters
 from qmodel.rules.rule import RuleSet
 from qmodel.trace.options import LogOptions
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from qmodel.learning.assembly import Learned
     from qmodel.monitoring.surprises import Check
     from qmodel.planning.planner import Plan
+    from qmodel.trace.rewriting import Columns, Original
     from qmodel.worlds.world import World
 
 Place = str | Path
@@ -206,17 +208,42 @@ def check(
             raise QModelError("--rows and --visits name the same file. Give each its own.")
     opened = load(model)
     trace = _read_for(opened, log, reading)
-    if trace.time_unit != opened.time_unit and len(trace) > 1:
-        raise QModelError(
-            "The log has no time column, and the model's durations are in seconds.\n"
-            "Name the column with --time, or learn from a log without one."
-        )
+    _require_clock(opened, trace)
     checked = check_log(opened, trace)
     if rows is not None:
         write_table(rows, checked.columns())
     if visits is not None:
         write_table(visits, checked.visits())
     return checked
+
+
+def simulate(
+    model: Model | Place, log: object, out: Place | None = None, **reading: Any
+) -> Columns:
+    """The log's columns, with each episode's variables played on from their last filled cell.
+
+    Their `notes` say what was not played. `out` is a CSV file.
+    """
+    from qmodel.model import simulation
+    from qmodel.monitoring.visits import likeliest_alone
+    from qmodel.trace.rewriting import Original
+
+    if isinstance(log, list | tuple) and len(log) > 1:
+        raise QModelError("A simulation writes one log again. Give the logs one at a time.")
+    if out is not None:
+        protect([model, *(log if isinstance(log, list | tuple) else [log])], out, kind="simulation")
+    opened, originals = load(model), list[Original]()
+    trace = _read_for(opened, log, reading, simulation.needs(opened), originals)
+    _require_clock(opened, trace)
+    played = simulation.simulate(opened, trace, partial(likeliest_alone, opened))
+    columns = (originals or [Original.of_trace(trace)])[0].with_values(played)
+    if out is not None:
+        # Nothing tells an earlier simulation from a real log.
+        with writing(out), keeping(Path(out)) as earlier:
+            write_table(out, columns.for_writing())
+        if earlier and earlier.exists():
+            columns.notes += (f"The earlier {out} is kept as {earlier}.",)
+    return columns
 
 
 def plan(model: Model | Place, goal: str, start: object = None, **reading: Any) -> Plan:
@@ -284,14 +311,31 @@ def _learn(trace: Trace, method: str, parameters: Parameters, plain: bool) -> Le
     return learned
 
 
-def _read_for(model: Model, log: object, reading: Mapping[str, Any]) -> Trace:
+def _require_clock(model: Model, trace: Trace) -> None:
+    if trace.time_unit != model.time_unit and len(trace) > 1:
+        raise QModelError(
+            "The log has no time column, and the model's durations are in seconds.\n"
+            "Name the column with --time, or learn from a log without one."
+        )
+
+
+def _read_for(
+    model: Model,
+    log: object,
+    reading: Mapping[str, Any],
+    also: Sequence[str] = (),
+    originals: list[Original] | None = None,
+) -> Trace:
     """The log, read as the one that the model was learned from was."""
     from qmodel.trace.read import read_log
     from qmodel.trace.recall import overridden
 
     needed, texts = model.columns()
     options, learned = overridden(model.reading, reading)
-    trace = read_log(log, options, keep=needed, categorical=texts, learned=learned)
+    keep = dict.fromkeys([*needed, *also])
+    trace = read_log(
+        log, options, keep=keep, categorical=texts, learned=learned, originals=originals
+    )
     return trace.in_steps() if model.time_unit == "steps" else trace
 
 

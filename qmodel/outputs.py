@@ -24,6 +24,7 @@ _KINDS = {
     "pddl": ("a model's PDDL", rb"\(:?domain qmodel\)"),
     "check rows": ("the rows of a check", rb"\Atime,[^\n]*\bprobability,surprise\b"),
     "visits": ("the visits of a check", rb"\Asystem,mode,state,first_row,"),
+    "simulation": ("a table", rb"\A[^\n\0{<]*,[^\n]*\n"),
     "rule rows": ("the rows of a rule", rb"\Arow,episode,time,result,wait\b"),
 }
 _BEGINNING = 1 << 20

@@ -16,14 +16,6 @@ SEEDS = (600, 601, 602)
 """Of generated worlds. No test or other benchmark uses them."""
 
 
-def _stand_in():
-    """For a learner without modes: a state is a mode, a row a visit, and nothing is played."""
-    qmodel.simulate = getattr(qmodel, "simulate", lambda model, log: log)
-
-
-_stand_in()
-
-
 @dataclass
 class Line:
     """What a task found. It is filled in as the task goes, so a crash loses only the rest."""

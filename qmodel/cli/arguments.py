@@ -91,6 +91,11 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("--json", action="store_true", help="print JSON")
     _reading(check)
 
+    simulate = _with_model(command("simulate", "play a model on from the start of a log"))
+    simulate.add_argument("log", metavar="LOG", help="a start, the times, and any actions")
+    simulate.add_argument("-o", "--out", required=True, metavar="FILE", help="the CSV to write")
+    _reading(simulate)
+
     plan = _with_model(command("plan", "print the likeliest plan for a goal"))
     plan.add_argument("--json", action="store_true", help="print JSON")
     _problem(plan, required=True)

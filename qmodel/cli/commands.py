@@ -86,6 +86,12 @@ def check(json: bool = False, **options: Any) -> int:
     return int(bool(checked.surprises))
 
 
+def simulate(out: str, **options: Any) -> int:
+    _tell(api.simulate(out=out, **options).notes)
+    print(printable(f"Wrote {out}"))
+    return 0
+
+
 def plan(json: bool = False, **options: Any) -> int:
     from qmodel.views.plans import plan_json, plan_text
 

@@ -54,6 +54,7 @@ def _validate_system(system: System, model: Model) -> None:
     for t in system.transitions + system.shortcuts:
         sound = t.count > 0 and _are_counts([t.count]) and _are_shares([t.probability])
         sound = sound and ids >= {t.source, t.target} and _is_duration(t.duration)
+        sound = sound and all(0 <= reset.derivative <= _HIGHEST for reset in t.resets)
         _require(sound, f"the transition from {t.source!r} to {t.target!r}")
 
 

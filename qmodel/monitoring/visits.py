@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from qmodel.arrays import Floats, Ints, changes, runs
@@ -10,6 +11,7 @@ from qmodel.model.likelihood import costs
 from qmodel.model.model import BY_FLOW, Model, System
 from qmodel.model.readings import cleaned
 from qmodel.monitoring.tracking import Chain, Track, symbols
+from qmodel.monitoring.tracking import track as follow
 from qmodel.trace.timing import evened
 from qmodel.trace.trace import Trace
 from qmodel.viterbi import decode
@@ -63,6 +65,11 @@ def likeliest(model: Model, system: System, trace: Trace, track: Track) -> Ints:
     return decode(
         nats, trace.first, -np.log([chain.moves(name) + _NEVER for name in names]), action
     )
+
+
+def likeliest_alone(model: Model, system: System, trace: Trace) -> Ints:
+    """`likeliest`, without following the other systems."""
+    return likeliest(model, system, trace, follow(replace(model, systems=[system]), trace))
 
 
 def _flow_costs(model: Model, system: System, trace: Trace) -> Floats:

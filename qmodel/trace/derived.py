@@ -78,7 +78,7 @@ def evaluate(trace: Trace, definition: str) -> Floats:
     """The definition's value in each row: missing where a part is, or where it is not finite."""
     try:
         with np.errstate(all="ignore"):
-            values = _value(trace, _parse(definition))
+            values = _value(trace, parse(definition))
     except (OverflowError, RecursionError):
         raise QModelError(f"{definition!r} is too large to compute. Simplify it.") from None
     return np.where(np.isfinite(values), values, np.nan)
@@ -93,13 +93,13 @@ def sources(trace: Trace, name: str) -> frozenset[str]:
 
 def mentioned(definition: str) -> set[str]:
     """The variables that a definition names."""
-    nodes, found = [_parse(definition)], set()
+    nodes, found = [parse(definition)], set()
     while nodes:
         node = nodes.pop()
-        if (name := _name(node)) is not None:
+        if (name := name_of(node)) is not None:
             found.add(name)
         elif isinstance(node, ast.Call):
-            nodes += node.args[:1] if _name(node.func) == "became" else node.args
+            nodes += node.args[:1] if name_of(node.func) == "became" else node.args
         else:
             nodes += ast.iter_child_nodes(node)
     return found
@@ -116,16 +116,16 @@ def rate(trace: Trace, values: Floats, rows: int = 1) -> Floats:
 
 def _became(trace: Trace, variable: ast.AST, value: ast.AST) -> Floats:
     """1 where a variable takes a value, after another in the row before, and else 0."""
-    if (name := _name(variable) or "") in trace.categories:
+    if (name := name_of(variable) or "") in trace.categories:
         values = trace.variables[name]
-        has = np.isin(values, np.flatnonzero([c == _name(value) for c in trace.categories[name]]))
+        has = np.isin(values, np.flatnonzero([c == name_of(value) for c in trace.categories[name]]))
     else:
         values = _value(trace, variable)
         has = values == _value(trace, value)
     return np.asarray(has & np.roll(~has & np.isfinite(values), 1) & ~trace.first, float)
 
 
-def _parse(definition: str) -> ast.AST:
+def parse(definition: str) -> ast.AST:
     if len(definition) > LONGEST:
         raise QModelError(f"A definition is over {LONGEST} characters long. Split it in two.")
     try:
@@ -134,17 +134,17 @@ def _parse(definition: str) -> ast.AST:
         raise QModelError(f"Cannot read the definition {definition!r}.\n{_SYNTAX}") from None
 
 
-def _name(node: ast.AST) -> str | None:
+def name_of(node: ast.AST) -> str | None:
     match node:
         case ast.Name(name) | ast.Constant(str(name)):
             return name
-        case ast.Attribute(owner, member) if (prefix := _name(owner)) is not None:
+        case ast.Attribute(owner, member) if (prefix := name_of(owner)) is not None:
             return f"{prefix}.{member}"
     return None
 
 
 def _value(trace: Trace, node: ast.AST) -> Floats:
-    if (name := _name(node)) is not None:
+    if (name := name_of(node)) is not None:
         if name not in trace.variables or name in trace.categories:
             raise QModelError(f"The log has no numeric variable {name!r}.\n{_SYNTAX}")
         return trace.variables[name].astype(float, copy=False)

@@ -8,6 +8,7 @@ from qmodel.errors import QModelError
 from qmodel.trace.join import join
 from qmodel.trace.options import LogOptions, Reading
 from qmodel.trace.recall import require_units, with_roles
+from qmodel.trace.rewriting import Original
 from qmodel.trace.roles import Wanted, to_trace
 from qmodel.trace.sources import open_table
 from qmodel.trace.table import quoted, some
@@ -23,13 +24,14 @@ def read_log(
     keep: Collection[str] = (),
     categorical: Collection[str] = (),
     learned: Reading = Reading(),  # noqa: B008 - frozen
+    originals: list[Original] | None = None,
 ) -> Trace:
     """Read a path, a pandas or polars frame, a dict of arrays or a Trace, or a list of these.
 
     Each source begins a new episode, and a Trace is taken as it is. To follow a log with a model,
     name the model's variables in `keep`: they must be there, and stay even if they look like
     row numbers or clocks. Those in `categorical` are read as text even if they look like numbers.
-    `learned` is how the model's own log was read.
+    `learned` is how the model's own log was read. Each log, as it stood, is added to `originals`.
     """
     several = list(sources) if isinstance(sources, list | tuple) else [sources]
     if not several:
@@ -48,6 +50,8 @@ def read_log(
                 with open_table(source, options, learned) as table:
                     trace = to_trace(table, with_roles(options, table), wanted)
                     headings += [column.heading for column in table.columns]
+                    if originals is not None:
+                        originals.append(Original.of_table(table, trace))
                 trace = replace(trace, notes=(f"{label}: {trace.notes[0]}",), files={0: label})
             require_units(trace.units, learned)
         except QModelError as error:

@@ -79,6 +79,7 @@ def to_trace(table: Table, options: LogOptions, wanted: Wanted) -> Trace:
     untaken = dict(clocks)
     clock = take_time(table, untaken, time_column, episodes, options)
     rows, first = arrange(table, clock, episodes, options.sort)
+    table.order = rows
     taken = {episode_column, *(clocks.keys() - untaken.keys())}
     del clocks, untaken
 

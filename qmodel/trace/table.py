@@ -130,6 +130,8 @@ class Table:
     """The order of day and month, once the time column has shown it."""
     origin: Floats | float | None = None
     """What to add to each row's time to get the date that it shows, in seconds since 1970."""
+    order: Ints | slice = field(default_factory=lambda: slice(None))
+    """Its row for each row of the trace, once that is made."""
 
     def __post_init__(self) -> None:
         if not len(self.lines) or not self.columns:
