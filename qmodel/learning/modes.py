@@ -1,12 +1,12 @@
 """The modes of quantities that travel."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 
-from qmodel.arrays import Ints, changes, in_order_of_appearance, joint
+from qmodel.arrays import Ints, changes, examples, in_order_of_appearance, joint
 from qmodel.learning.equation import Equation, equations, stretches
 from qmodel.learning.flows import DWELLS, LAWFUL, fit_flows, fit_laws
 from qmodel.learning.laws import unexplained
@@ -38,13 +38,10 @@ class Dynamics(NamedTuple):
 class _Alone(NamedTuple):
     """The flows of one quantity, and which of them each row follows."""
 
-    modes: list[Mode]
+    name: str
+    flows: list[Flow]
     mode: Ints
     exact: bool
-
-    @property
-    def flows(self) -> list[Flow]:
-        return [flow for mode in self.modes for flow in mode.flows.values()]
 
 
 def find_modes(
@@ -77,7 +74,11 @@ def find_modes(
     groups = []
     for linked in nx.connected_components(links):
         names = [name for name in trends if name in linked]
-        modes = _jointly(part, names, inputs, [found[name] for name in names if name in found])
+        modes = _combined([found[name] for name in names if name in found])
+        if len(modes) > 1 and names[0] in smooth:  # Fitted together, some may prove the same.
+            mode = joint(decode(costs(part, modes), part.first))
+            distinct = {tuple(f.values()): f for f in fit_flows(part, names, (), inputs, mode)}
+            modes = [Mode(id="", flows=flows) for flows in distinct.values()]
         mode = decode(costs(trace, modes), trace.first)
         groups.append(Dynamics(names, in_order_of_appearance(mode)))
     return groups
@@ -91,18 +92,26 @@ def _laws(
     for equation in equations(trace, name, others, np.zeros(len(trace), int)):
         if best and _kinks(best, equation) > (KINKED if best.exact else 1 - KINKED):
             break
-        starts = [seed[equation.rows] for seed in seeds]
-        if best and best.unexplained < CRISP:
-            # Each wave can pass for a rise and a fall, so it takes four to hide two modes.
-            found = search(equation, starts) if len(best.laws) > 3 else start(equation)
-            fewer = found and found.unexplained < CRISP and 2 * len(found.laws) <= len(best.laws)
-            return found if fewer else best
-        found = search(equation, starts)
-        if found and found.unexplained < (BETTER * best.unexplained if best else LAWFUL):
+        if not best and equation.order > 2 and equation.widths[-1] > 1:
+            break  # Through noise, what no second derivative begins to explain only drifts.
+        # Each wave can pass for a rise and a fall, so it takes four laws to hide two modes.
+        if best and best.exact and len(best.laws) < 4:
+            found = start(equation)
+        else:
+            found = search(equation, [seed[equation.rows] for seed in seeds])
+        crisp = best and best.unexplained < CRISP
+        if found and found.unexplained < LAWFUL and (not best or _supersedes(found, best)):
             best = found
-            if len(best.laws) == 1 and best.unexplained < CRISP:
-                break
+        if best and (crisp or (len(best.laws) == 1 and best.unexplained < CRISP)):
+            break
     return best
+
+
+def _supersedes(higher: Switching, lower: Switching) -> bool:
+    fewer = len(higher.laws) / len(lower.laws)
+    if lower.exact:
+        return higher.exact and fewer <= BETTER
+    return higher.unexplained * min(fewer, 1) < BETTER * lower.unexplained
 
 
 def _kinks(found: Switching, higher: Equation) -> float:
@@ -116,8 +125,9 @@ def _kinks(found: Switching, higher: Equation) -> float:
 
 
 def _label(trace: Trace, name: str, found: Switching) -> _Alone:
-    modes = _distinct({name: law.flow()} for law in found.laws)
-    return _Alone(modes, decode(costs(trace, modes), trace.first), found.exact)
+    flows = [law.flow() for law in found.laws]
+    modes = [Mode(id="", flows={name: flow}) for flow in flows]
+    return _Alone(name, flows, decode(costs(trace, modes), trace.first), found.exact)
 
 
 def _together(trace: Trace, one: _Alone, other: _Alone) -> bool:
@@ -129,25 +139,16 @@ def _together(trace: Trace, one: _Alone, other: _Alone) -> bool:
     return bool(near.sum() > len(ours) * (1 + chance) / 2)
 
 
-def _jointly(
-    trace: Trace, names: Sequence[str], inputs: Sequence[str], each: Sequence[_Alone]
-) -> list[Mode]:
-    """The combinations of the quantities' flows that are left when all are decoded at once."""
-    switching = [alone for alone in each if alone.mode.any()]
-    if len(switching) < 2:
-        return switching[0].modes if switching else [Mode(id="")]
+def _combined(each: Sequence[_Alone]) -> list[Mode]:
+    """The combinations of the quantities' flows that occur."""
+    switching = [alone for alone in each if alone.mode.any()] or each[:1]
     # Where most quantities have exact laws, the further modes of the rest are their misfit.
     sure = [alone for alone in switching if alone.exact]
-    mode = joint(*(alone.mode for alone in (sure if len(sure) > MOST * len(each) else switching)))
-    modes = _distinct(fit_flows(trace, names, (), inputs, mode))
-    again = joint(decode(costs(trace, modes), trace.first))
-    if again.max() == mode.max():
-        return modes
-    return _distinct(fit_flows(trace, names, (), inputs, again))
-
-
-def _distinct(flows: Iterable[dict[str, Flow]]) -> list[Mode]:
-    return list({tuple(each.values()): Mode(id="", flows=each) for each in flows}.values())
+    voices = sure if len(sure) > MOST * len(each) else switching
+    return [
+        Mode(id="", flows={alone.name: alone.flows[alone.mode[row]] for alone in voices})
+        for row in examples(joint(*(alone.mode for alone in voices)))
+    ]
 
 
 def split_states(trace: Trace, names: Sequence[str], state: Ints) -> Ints:

@@ -27,6 +27,8 @@ CRISP = 0.06
 """The share of a derivative that crisp laws leave: `STRAY` times the longest window's noise."""
 BETTER = 0.5
 """More laws, or a richer kind, have to leave less than this share of what simpler ones left."""
+RARE = 10
+"""The windows that a law of brief visits needs in all."""
 DEARER = 1.5
 """How many times the price of two exact laws one may cost that takes their place."""
 GAP = 15.0
@@ -96,11 +98,12 @@ def grow(equation: Equation, best: Switching, most: int = MOST_LAWS) -> Switchin
 
 
 def _smear(law: Law, rest: Switching) -> bool:
-    """Whether its visits are brief, and at their own scale the other laws do about as well."""
+    """Whether its visits are brief, and rare or, at their own scale, like the other laws."""
     left = [errors(rest.laws, rest.labels), *(other.residuals for other in rest.laws)]
     sizes = np.abs([each[law.window, law.core] for each in left]).min(axis=0)
     brief = law.window < len(law.spreads) - 1
-    return brief and bool(np.median(sizes) < STRAY * law.spreads[law.window])
+    rare = len(law.core) < RARE * law.equation.widths[law.window]
+    return brief and (rare or bool(np.median(sizes) < STRAY * law.spreads[law.window]))
 
 
 def _shortest(one: Switching, other: Switching | None) -> Switching:
