@@ -105,11 +105,13 @@ class _Steps:
     """What a variable's steps from row to row are usually like while it travels."""
 
     def __init__(self, trace: Trace, signal: Signal) -> None:
-        self.values, self.noisy = trace.variables[signal.name], signal.sense.lag > 4
+        self.values = trace.variables[signal.name]
         phase = signal.phase[:100_000]
         rows = np.flatnonzero((signal.trend[phase] != 0)[1:-1] & ~changes(phase)[2:]) + 1
         self.stride = np.quantile(self._size(rows, 1), 0.95) if len(rows) else 0
         self.bend = np.quantile(self._size(rows + 1, 2), 0.75) if len(rows) else 0
+        # A step between two rows must stand out from the noise, to say anything of what it skipped.
+        self.noisy = _LEAP * signal.sense.tolerance > self.stride * signal.sense.window / 2
 
     def _size(self, rows: Ints, order: int) -> Floats:
         """The size of the first or second difference that ends at each row."""
@@ -119,14 +121,13 @@ class _Steps:
     def show(self, rows: Ints, path: list[Place]) -> bool:
         """Whether it moved at these rows, if the path has it move, and did not just jitter."""
         moves = any(place.trend for place in path)
-        return not moves or bool(np.median(self._size(rows, 1)) > self.stride / _LEAP)
+        moved = np.median(self._size(rows, 1)) > self.stride / _LEAP
+        return not self.noisy and bool(moved or not moves)
 
     def are_smooth(self, rows: Ints, path: list[Place]) -> bool:
         """Whether there is no jump at these rows, and at a mere turn no corner, as of a bounce."""
-        if (
-            np.median(np.maximum(self._size(rows, 1), self._size(rows - 1, 1)))
-            > _LEAP * self.stride
-        ):
+        step = np.median(np.maximum(self._size(rows, 1), self._size(rows - 1, 1)))
+        if step > _LEAP * self.stride:
             return False
         if len(path) > 1 or path[0].trend:
             return True
@@ -156,10 +157,12 @@ class _Mender:
             return
         source, target = self.states[shortcut.source], self.states[shortcut.target]
         legs = [self._leg(place, source, target) if place.trend else None for place in path]
-        if len(self.places) < len(self.states) and any(
-            p.trend and not s for p, s in zip(path, legs, strict=True)
-        ):
-            return  # The leg may be a state in which the lead is not known.
+        # A missing leg may be a state in which the lead is not known. And if the lead is seen to
+        # move that way only under other settings, it is likelier that the settings were misread.
+        for place, leg in zip(path, legs, strict=True):
+            unknown = len(self.places) < len(self.states)
+            if place.trend and not leg and (unknown or any(self._at(place))):
+                return
         way = [source]
         for number, place in enumerate(path):
             after = next(filter(None, legs[number + 1 :]), target)
