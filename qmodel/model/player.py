@@ -79,7 +79,7 @@ class Player:
                 # A switch shows in the row of its cause, and moves nothing until the next.
                 if exit_.target.levels == self.location.levels:
                     left = wait - self._crossing(before, holds, clocks, wait)
-                self._fire(exit_, time, left)
+                self._fire(exit_, time)
                 if left:
                     self._flow(values, left)
                 return
@@ -94,12 +94,10 @@ class Player:
         self._flow(self.values, late)
         return late
 
-    def _fire(self, exit_: Exit, time: float, left: float | None = None) -> None:
+    def _fire(self, exit_: Exit, time: float) -> None:
         """Of the exits with this guard, take the one that the quantities fit."""
         rivals = [each for _, each in self._guards if each.when == exit_.when] or [exit_]
-        self._take(
-            min(rivals, key=lambda each: self._misfit(each.target, _jumps(each))), time, left
-        )
+        self._take(min(rivals, key=lambda each: self._misfit(each.target, _jumps(each))), time)
 
     def _do(self, action: str, time: float) -> None:
         automaton, here = self.automaton, self.location
@@ -177,29 +175,20 @@ class Player:
     def _move(self, location: Location, exits: Sequence[Exit], time: float) -> None:
         exit_ = next((each for each in exits if each.target is location), None)
         if exit_ and (location is not self.location or _jumps(exit_)):
-            self._take(exit_, time, None)
+            self._take(exit_, time)
         elif location is not self.location:
             self._enter(location, time)
 
-    def _take(self, exit_: Exit, time: float, left: float | None) -> None:
-        """A reset is of the values at the next row, which is `left` ahead, or else a whole step."""
-        values, place, ahead = self.values, self.layout.place, self.step if left is None else left
-        resets = [each for each in exit_.resets if each.variable in self.played]
-        if resets:
-            self._flow(old := values.copy(), ahead)
-            self._mode_began = time
+    def _take(self, exit_: Exit, time: float) -> None:
+        values, place = self.values, self.layout.place
+        for reset in exit_.resets:
+            self._mode_began, at = time, place.get(reset.variable, 0) + reset.derivative
+            if reset.variable in self.played:
+                value = reset.gain * values[at] + reset.offset
+                values[at] = value if math.isfinite(value) else values[at]
         for name in exit_.lands.keys() & self.played:
             values[place[name]] = exit_.lands[name]
         self._enter(exit_.target, time)
-        if resets:
-            at = [place[each.variable] + each.derivative for each in resets]
-            wanted = {i: r.gain * old[i] + r.offset for i, r in zip(at, resets, strict=True)}
-            wanted = {i: value for i, value in wanted.items() if math.isfinite(value)}
-            for i, value in wanted.items():
-                values[i] = value
-            self._flow(new := values.copy(), ahead)
-            for i, value in wanted.items():
-                values[i] -= new[i] - value
 
     def _enter(self, location: Location, time: float) -> None:
         if location.mode != self.location.mode:
