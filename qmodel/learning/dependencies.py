@@ -157,8 +157,8 @@ class _Hazard:
 
         mine = objects_of(signal.name)
         familiar = np.array([bool(mine & objects_of(c.source, c.is_action)) for c in sources])
-        self.price = math.log2(len(self.source) * effects) + _LINK_BITS
-        self.price -= _FAMILIAR_BITS * familiar[self.source]
+        choice = math.log2(len(self.source) * effects) + _LINK_BITS
+        self.price: Floats = choice - _FAMILIAR_BITS * familiar[self.source]
         # What changes only when the teacher acts is the point of a lesson, so that link is cheap.
         self.lesson = taught > 0 and max(taught, len(self.changes)) <= LESSON
         self.price[self.done & self.lesson] = 2 + max(taught, len(self.changes)) / _LINK_BITS
@@ -207,7 +207,7 @@ class _Hazard:
         # Two metronomes fall into step now and then. A cause is in step most of the time.
         mostly = (hits >= 0.6 * self._per_cue(np.ones(len(self.cue)))) & (seen >= 0.45 * total)
         weight *= ~self.periodic | mostly
-        expected, found = self._baseline(at), []
+        expected, found = self._baseline(at), list[tuple[int, float]]()
         for _ in range(_CAUSES):
             due = np.clip(self._per_cue(self._within(expected)), 1e-9, total - 1e-9)
             more, less = (seen + 1e-9) / due, (total - seen + 1e-9) / (total - due)
