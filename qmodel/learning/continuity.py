@@ -109,7 +109,9 @@ class _Steps:
         phase = signal.phase[:100_000]
         rows = np.flatnonzero((signal.trend[phase] != 0)[1:-1] & ~changes(phase)[2:]) + 1
         self.stride = np.quantile(self._size(rows, 1), 0.95) if len(rows) else 0
-        self.bend = np.quantile(self._size(rows + 1, 2), 0.75) if len(rows) else 0
+        # Noise and stairs bend it both ways alike. A force bends it one way, in row after row.
+        bends = np.nan_to_num(np.diff(self.values[rows + np.arange(-1, 2)[:, None]], 2, axis=0))
+        self.bend = abs(np.median(bends)) if len(rows) else 0
         # A step between two rows must stand out from the noise, to say anything of what it skipped.
         self.noisy = _LEAP * signal.sense.tolerance > self.stride * signal.sense.window / 2
 
@@ -132,7 +134,7 @@ class _Steps:
         if len(path) > 1 or path[0].trend:
             return True
         corner = np.median(np.maximum(self._size(rows, 2), self._size(rows - 1, 2)))
-        return bool(not self.noisy and 0 < corner <= _CORNER * self.bend)
+        return bool(0 < corner <= _CORNER * self.bend)
 
 
 class _Mender:

@@ -104,7 +104,9 @@ class Signal:
     def levels(self) -> Floats:
         """The middle of each phase's zone, for a quantity that jumps among levels."""
         ends = [(zone.low, zone.high) for zone in self.zones if isinstance(zone, Interval)]
-        return np.asarray(np.nanmean(np.where(np.isfinite(ends), ends, np.nan), 1)[self.zone])
+        return np.asarray(
+            np.clip(ends, np.nanmin(self.values), np.nanmax(self.values)).mean(1)[self.zone]
+        )
 
     @cached_property
     def scale(self) -> Floats:
