@@ -17,6 +17,8 @@ from qmodel.regions.naming import hull
 from qmodel.trace.trace import Trace
 
 _MOST_INFERRED = 6
+_ROWS = 100_000
+"""The rows that are enough to tell how a quantity steps."""
 _LEAP = 2.5
 """So many times its usual step, a quantity has jumped."""
 _CORNER = 1.5
@@ -37,7 +39,7 @@ def smoothest(trace: Trace, signals: Sequence[Signal], states: Sequence[State]) 
     """The travelling variable with the fewest corners, if the states describe it."""
 
     def roughness(signal: Signal) -> float:
-        values = trace.variables[signal.name][:100_000]
+        values = trace.variables[signal.name][:_ROWS]
         return float(
             np.nansum(np.abs(np.diff(values, 2))) / (np.nansum(np.abs(np.diff(values))) or 1)
         )
@@ -59,6 +61,7 @@ def mend(
     """Replace each shortcut of time by the path that the lead variable must have taken."""
     mender, steps = _Mender(system, lead, signals), _Steps(trace, lead)
     rows = np.flatnonzero(changes(state) & ~trace.first)
+    settled = np.flatnonzero(~changes(state[:_ROWS]) & ~trace.first[:_ROWS])
     for shortcut in sorted(system.transitions, key=lambda t: -t.count):
         start, end = mender.places.get(shortcut.source), mender.places.get(shortcut.target)
         # Where the lead sets off a switch, it turns at a corner.
@@ -73,7 +76,7 @@ def mend(
             taken = (state[rows - 1] == int(shortcut.source)) & (
                 state[rows] == int(shortcut.target)
             )
-            if steps.are_smooth(rows[taken], path):
+            if steps.are_smooth(rows[taken], path, settled[state[settled] == int(shortcut.source)]):
                 usual = shortcut.count > 1 and shortcut.probability > _USUAL
                 mender.replace(shortcut, path, usual and steps.show(rows[taken], path))
     system.transitions = weighed(system.transitions)
@@ -106,19 +109,19 @@ class _Steps:
 
     def __init__(self, trace: Trace, signal: Signal) -> None:
         self.values = trace.variables[signal.name]
-        phase = signal.phase[:100_000]
+        phase = signal.phase[:_ROWS]
         rows = np.flatnonzero((signal.trend[phase] != 0)[1:-1] & ~changes(phase)[2:]) + 1
         self.stride = np.quantile(self._size(rows, 1), 0.95) if len(rows) else 0
-        # Noise and stairs bend it both ways alike. A force bends it one way, in row after row.
-        bends = np.nan_to_num(np.diff(self.values[rows + np.arange(-1, 2)[:, None]], 2, axis=0))
-        self.bend = abs(np.median(bends)) if len(rows) else 0
         # A step between two rows must stand out from the noise, to say anything of what it skipped.
         self.noisy = _LEAP * signal.sense.tolerance > self.stride * signal.sense.window / 2
 
     def _size(self, rows: Ints, order: int) -> Floats:
-        """The size of the first or second difference that ends at each row."""
+        return np.abs(self._difference(rows, order))
+
+    def _difference(self, rows: Ints, order: int) -> Floats:
+        """The first or second difference that ends at each row."""
         near = np.maximum(rows + np.arange(-order, 1)[:, None], 0)
-        return np.asarray(np.nan_to_num(np.abs(np.diff(self.values[near], order, axis=0)[0])))
+        return np.asarray(np.nan_to_num(np.diff(self.values[near], order, axis=0)[0]))
 
     def show(self, rows: Ints, path: list[Place]) -> bool:
         """Whether it moved at these rows, if the path has it move, and did not just jitter."""
@@ -126,7 +129,7 @@ class _Steps:
         moved = np.median(self._size(rows, 1)) > self.stride / _LEAP
         return not self.noisy and bool(moved or not moves)
 
-    def are_smooth(self, rows: Ints, path: list[Place]) -> bool:
+    def are_smooth(self, rows: Ints, path: list[Place], before: Ints) -> bool:
         """Whether there is no jump at these rows, and at a mere turn no corner, as of a bounce."""
         step = np.median(np.maximum(self._size(rows, 1), self._size(rows - 1, 1)))
         if step > _LEAP * self.stride:
@@ -134,7 +137,9 @@ class _Steps:
         if len(path) > 1 or path[0].trend:
             return True
         corner = np.median(np.maximum(self._size(rows, 2), self._size(rows - 1, 2)))
-        return bool(0 < corner <= _CORNER * self.bend)
+        # Noise and stairs bend it both ways alike. A force bends it one way, in row after row.
+        bend = abs(np.median(self._difference(before, 2))) if len(before) else 0
+        return bool(0 < corner <= _CORNER * bend)
 
 
 class _Mender:
