@@ -168,6 +168,18 @@ AUTOMATA = {
         lambda m, t, x: relay(m, x > 1.8, x < 0),
         input=square,
     ),
+    "forced": Automaton(
+        "x force",
+        [(-1, 1), (1, 2), (-1, 1), (0, 0), (1, 4)],
+        lambda m, t, x, f, v, g, stiffness: [
+            v,
+            g,
+            4 * f - choose(m, [5, 12]) * x - choose(m, [0.5, 1]) * v + 2 * m,
+            -stiffness * f,
+            0 * f,
+        ],
+        lambda m, t, x, *others: relay(m, x > 0.6, x < -0.3),
+    ),
     "third order": Automaton(
         "x",
         [(-1, 1)] * 3,

@@ -80,9 +80,19 @@ def test_what_only_drifts_is_in_no_group():
     assert found_in(log(noise=steps[0, :2500], walk=steps[1, :2500].cumsum(), smooth=smooth)) == []
 
 
-def test_unrelated_quantities_are_apart():
+def test_an_input_that_differs_by_episode_joins_the_group_and_adds_no_mode():
+    [(variables, mode)] = found_in(trace := played("forced"))
+    assert variables == ["x", "force"]
+    assert_same_modes(mode, truth(trace), 0.97)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_unrelated_quantities_are_apart(noise):
     one, other = played("thermostat"), played("brief")
-    both = replace(one, variables={"a": one.variables["x"], "b": other.variables["x"]})
+    walk = np.random.default_rng(0).normal(size=len(one) + 99).cumsum()
+    drift = np.convolve(walk, np.hanning(100), "valid")
+    columns = {"a": one.variables["x"], "b": other.variables["x"], "drift": drift}
+    both = noisy(replace(one, variables=columns), noise)
     assert [group.variables for group in found_in(both)] == [["a"], ["b"]]
 
 

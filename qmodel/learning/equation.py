@@ -9,7 +9,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from qmodel.arrays import Floats, Ints, changes, grouped
-from qmodel.learning.noise import USUAL, View, jumps, usual_size, view
+from qmodel.learning.noise import USUAL, View, jumps, roughness, usual_size, view
 from qmodel.model import likelihood
 from qmodel.model.flow import Factor
 from qmodel.trace.sample import take
@@ -49,6 +49,8 @@ class Equation:
         self.terms = sorted(_terms(values, name, others, order), key=degree)
 
         breaks = trace.first | jumps(values[name], trace.first, seen.noise, order)
+        for other in others:  # Its reset may move this quantity too, by too little to see.
+            breaks |= jumps(values[other], trace.first, roughness(values[other]))
         doubt = likelihood.doubt(missing, breaks, order)
         lead, sound = likelihood.span(order, stride) // 2, doubt <= 1
         columns = (

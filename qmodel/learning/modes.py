@@ -22,7 +22,7 @@ from qmodel.trace.trace import Trace
 ROWS = 200_000
 """The most that are searched. All are labelled."""
 MOST = 2 / 3
-"""The share of a group's quantities that can speak for it."""
+"""The share of a group's quantities, or of the rows, that speaks for all."""
 KINKED = 0.25
 """The share of kinks among their switches that confirms exact laws. Others need the complement."""
 VISITS = 3
@@ -50,6 +50,7 @@ def find_modes(
     """The groups of quantities that follow laws, each with its modes.
 
     `trends` holds each quantity's rough direction in each row. `inputs` may stand in equations.
+    A quantity with no law is in a group only if it stands in another's.
     """
     rows = stretches(np.zeros(len(trace), int), ROWS)
     part = take(trace, rows)
@@ -62,20 +63,20 @@ def find_modes(
             laws = _laws(part, name, others, [*seeds, trends[name][rows] + 1])
         else:
             laws = find_ratios(part, name, [other for other in trends if other != name])
-        if laws:
+        if laws and not _by_episode(laws):
             found[name] = _label(part, name, laws)
 
     links: nx.Graph[str] = nx.Graph()
     for name, alone in found.items():
         named = {f.variable for flow in alone.flows for term in flow.terms for f in term.factors}
-        for other in found if name in smooth else trends:
+        for other in trends:
             if other in {name, *named} or (other in found and _together(part, alone, found[other])):
                 links.add_edge(name, other)
     groups = []
     for linked in nx.connected_components(links):
         names = [name for name in trends if name in linked]
         modes = _combined([found[name] for name in names if name in found])
-        if len(modes) > 1 and names[0] in smooth:  # Fitted together, some may prove the same.
+        if len(modes) > 1 and set(names) <= set(smooth):  # Some may prove the same.
             mode = joint(decode(costs(part, modes), part.first))
             distinct = {tuple(f.values()): f for f in fit_flows(part, names, (), inputs, mode)}
             modes = [Mode(id="", flows=flows) for flows in distinct.values()]
@@ -105,6 +106,12 @@ def _laws(
         if best and (crisp or (len(best.laws) == 1 and best.unexplained < CRISP)):
             break
     return best
+
+
+def _by_episode(found: Switching) -> bool:
+    """Whether the laws mostly differ only among episodes, as those of an input do."""
+    met = found.labels[np.concatenate([found.switches, found.switches - 1])]
+    return len(found.laws) > 1 and bool(np.isin(found.labels, met).mean() < MOST)
 
 
 def _supersedes(higher: Switching, lower: Switching) -> bool:

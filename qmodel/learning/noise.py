@@ -73,6 +73,12 @@ def view(trace: Trace, name: str, order: int) -> View:
     return View(noises[-1], shortest, longest, True)
 
 
+def roughness(values: Floats) -> float:
+    """The noise from one row to the next."""
+    rough = np.abs(np.diff(values, ROUGH))
+    return float(np.median(rough)) / MEDIAN_ERROR / gain(ROUGH, 1, 1) if len(rough) else 0.0
+
+
 def usual_size(sizes: Floats) -> float:
     """Their mean, but for jumps."""
     return float(np.minimum(sizes, np.quantile(sizes, USUAL)).mean())
