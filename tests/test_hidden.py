@@ -8,6 +8,7 @@ import pytest
 import qmodel
 from benchmarks import generated_worlds as worlds
 from benchmarks.learning import ideal_score, score
+from qmodel.arrays import table
 
 
 @pytest.mark.parametrize("latch", [False, True])
@@ -88,3 +89,72 @@ def test_a_slow_effect_is_its_actions_and_not_times():
         ("after ring bell", None, "door on"),
         ("door on", None, "door off"),
     }
+
+
+@pytest.mark.parametrize("kind", [601, 604])
+def test_failed_actions_add_no_states_in_which_the_valve_is_out_of_step(kind):
+    [system] = qmodel.learn(worlds.tank(kind, 2 * kind, fail=0.05)[0]).systems
+    assert [hidden.actions for hidden in system.hidden] == [("press button",)]
+    assert len(system.states) == 9
+
+
+def words(size, count, wrong=0.0, known=1.0, seed=0, longest=20):
+    """A random automaton's log, and its states. Within a word, only some labels are `known`."""
+    constants, random = np.random.default_rng(size), np.random.default_rng([size, seed])
+    moves = np.column_stack([np.roll(np.arange(size), -1), constants.integers(size, size=size)])
+    accepts, rows = constants.permutation(size) % 2, []
+    for episode, length in enumerate(random.integers(longest // 20, longest, count) + 1):
+        state = 0
+        for step, letter in enumerate(random.integers(2, size=length)):
+            state = moves[state, letter] if step else 0
+            label = ["reject", "accept"][accepts[state] ^ (random.random() < wrong)]
+            shown = step == length - 1 or random.random() < known
+            rows.append((episode, "ab"[letter] * bool(step), label * bool(shown), state))
+    *columns, truth = map(np.array, zip(*rows, strict=True))
+    return dict(zip(["episode", "action", "label"], columns, strict=True)), truth
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "faults"),
+    [
+        (3, 400, {"wrong": 0.02}),
+        (3, 400, {"known": 0}),
+        (24, 2000, {"wrong": 0.02}),
+        (24, 4000, {"known": 0}),
+        (12, 1000, {"wrong": 0.02, "known": 0.5}),
+        (8, 1, {"wrong": 0.02, "longest": 20_000}),
+    ],
+)
+def test_an_automaton_is_recovered_and_followed_through_wrong_and_missing_labels(
+    size, count, faults
+):
+    model = qmodel.learn(words(size, count, **faults)[0])
+    [system] = model.systems
+    assert len(system.states) == size and len(system.transitions) == 2 * size
+    log, truth = words(size, min(count, 200), seed=1, **faults)
+    checked = qmodel.check(model, log)
+    assert table(checked.track.states[system.name], truth).max(1).sum() > 0.999 * len(truth)
+    assert not checked.surprises
+
+
+def test_a_rare_outcome_that_is_no_states_own_is_no_wrong_label():
+    random = np.random.default_rng(0)
+    action = random.choice(["open", "shut"], 3000)
+    gate = np.where(random.random(3000) < 0.03, "jammed", action)
+    [system] = qmodel.learn({"action": action, "gate": gate}).systems
+    assert len(system.states) == 3
+
+
+def test_a_move_that_other_discs_block_has_a_guard_and_nothing_hidden():
+    random, pegs, rows = np.random.default_rng(0), [0, 0, 0], []
+    for disc, peg in random.integers(3, size=(6000, 2)):
+        if not {pegs[disc], peg} & set(pegs[:disc]):
+            pegs[disc] = peg
+        rows.append([f"a{3 * disc + peg}", *(int(at == p) for at in pegs for p in range(3))])
+    names = ["action", *(f"z{n}" for n in range(9))]
+    model = qmodel.learn(dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True)))
+    assert not any(system.hidden for system in model.systems)
+    [largest] = [system for system in model.systems if "z8" in system.variables]
+    moves = [t for t in largest.transitions if t.source != t.target]
+    tested = [{int(test.variable[1]) // 3 for test in t.when} for t in moves]
+    assert tested == [{0, 1}] * 6

@@ -41,6 +41,8 @@ class Group:
     """The variables of other systems that it most depends on."""
     causes: list[str] = field(default_factory=list)
     """Those, and the other variables that the rules about it test."""
+    switches: list[str] = field(default_factory=list)
+    """Those of other systems that are no known cause. Any of them may still block an action."""
     mode: Ints | None = None
     """Where no switch is in sight: which flows the quantities follow in each row."""
 

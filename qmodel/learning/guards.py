@@ -67,7 +67,8 @@ class _Finder:
         self.trace, self.state, self.labels, self.action = trace, state, labels, action
         own = [signal.name for signal in group.signals if signal.travels]
         self.anywhere = GuardSearch(trace, own + group.causes)
-        self.outside = GuardSearch(trace, group.causes)
+        self.blocking = GuardSearch(trace, own + group.causes + group.switches)
+        self.outside = GuardSearch(trace, group.causes + group.switches)
         self.lawful, self.causes = group.mode is not None, Causes()
         self.jumps = {
             s.name: find_jumps(trace, s.name)
@@ -88,7 +89,7 @@ class _Finder:
         old, new = state[stops[timed] - 1], state[stops[timed]]
         wanted = ((setting[old] != setting[new]) == switching) & (step[old] != step[new])
         timed = timed[wanted | jumped[stops[timed]]]
-        for visits in _commonest(joint(unit[starts[timed]], unit[stops[timed]]), timed):
+        for visits in commonest(joint(unit[starts[timed]], unit[stops[timed]]), timed):
             alike, at = np.flatnonzero(unit[starts] == unit[starts[visits[0]]]), stops[visits]
             resets = self._resets(at)
             if jumped[at[0]] and not resets:
@@ -109,9 +110,9 @@ class _Finder:
         outcome = joint(situation, state[done])
         unsure = np.bincount(outcome)[outcome] < np.bincount(situation)[situation]
         open_ = np.flatnonzero(unsure & (state[done] != state[done - 1]))
-        for tries in _commonest(joint(outcome[open_]), open_) if self.anywhere.variables else ():
+        for tries in commonest(joint(outcome[open_]), open_) if self.blocking.variables else ():
             rows, row = done[situation == situation[tries[0]]], done[tries[0]]
-            search = self.anywhere if np.ptp(setting[state[rows]]) else self.outside
+            search = self.blocking if np.ptp(setting[state[rows]]) else self.outside
             if guard := search.of_action(rows, state[rows] == state[row]):
                 self.causes.guards[int(state[row - 1]), int(action[row]), int(state[row])] = guard
 
@@ -138,7 +139,7 @@ def _near(rows: Ints, others: Ints, reach: int) -> Bools:
     return np.searchsorted(others, rows - reach) < np.searchsorted(others, rows + reach, "right")
 
 
-def _commonest(kinds: Ints, members: Ints) -> list[Ints]:
+def commonest(kinds: Ints, members: Ints) -> list[Ints]:
     found = [some for some in grouped(kinds, members) if len(some) >= _FEWEST]
     return sorted(found, key=len, reverse=True)[:MOST_SEARCHES]
 
@@ -164,7 +165,7 @@ def action_cuts(trace: Trace, signals: Sequence[Signal], action: Ints) -> list[C
     situation = joint(action[rows], *(phase[rows - 1] for phase in switches))
     search = GuardSearch(trace, names)
     guards = (
-        search.of_action(rows[s], worked[s]) for s in _commonest(situation, np.arange(len(rows)))
+        search.of_action(rows[s], worked[s]) for s in commonest(situation, np.arange(len(rows)))
     )
     return [test for guard in guards if guard for test in guard.when]
 

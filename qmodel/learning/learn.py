@@ -98,7 +98,7 @@ def _system(
     )
     switches = [signal.name for signal in signals if not signal.measured]
     for signal in visible.measured:
-        system.parts += find_parts(system, signal.name, switches)
+        system.parts += find_parts(system, found, structure.group, signal, structure.whole.state)
     if smooth:
         mend(system, found.even, smooth, signals, structure.whole.state)
     for name, reading in readings.items():

@@ -1,73 +1,118 @@
 """The processes that push one variable, such as inflow and outflow, as machines of their own."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import product
 
 import numpy as np
 
+from qmodel.arrays import Bools, Floats, Ints, changes, joint, runs
+from qmodel.learning.grouping import Group
+from qmodel.learning.laws import DETAIL
+from qmodel.learning.signals import Signal
+from qmodel.learning.survey import Survey
 from qmodel.learning.tally import weighed
 from qmodel.model.model import Quality, State, System, Transition
+from qmodel.trace.trace import Trace
 
-_MOST_VALUES = 6
 Setting = Quality | int | None
+Settings = dict[str, Setting]
+_PLAIN_BITS = 0.5
+"""What the simpler account is worth to a reader, in each visit: half of the errors' variance."""
 
 
-def find_parts(system: System, variable: str, switches: list[str]) -> list[System]:
-    """A part for each switch or hidden variable, if two or more add their rates to `variable`.
+def find_parts(
+    system: System, found: Survey, group: Group, signal: Signal, state: Ints
+) -> list[System]:
+    """A part for each switch or hidden variable, if two or more add their rates to the signal's.
 
-    In a zone of rest the variable is held by a limit, so only the other states show the rates.
+    They do if a rate for each is shorter to say than a rate for each of their combinations.
     """
-    free = [
-        (state, quality)
-        for state in system.states
-        if (quality := state.values[variable]) and state.rows and not quality.region.dwell
+    visits = _Visits(system, found.even, signal, state)
+    factors = [one.name for one in group.signals if not one.measured]
+    factors += [hidden.name for hidden in system.hidden if hidden.actions]
+    settings = {factor: visits.settings(factor) for factor in factors}
+    idle = {f: values[0] for f, values in settings.items() if values[1:] and None not in values}
+
+    def terms(idle: Settings) -> dict[tuple[str, Setting], Bools]:
+        return {(f, v): visits.under(f, v) for f in idle for v in settings[f] if v != idle[f]}
+
+    def bits(idle: Settings, drift: bool = True) -> float:
+        return visits.fit(terms(idle).values(), drift)[0]
+
+    if len(idle) < 2:
+        return []
+    for other in found.signals:
+        if not other.measured and other.name not in group.names:
+            visits.allow_for(other.phase > 0, terms(idle).values())
+    while len(idle) > 1:  # One that the fit does not miss is no process.
+        fewer = min(({f: idle[f] for f in idle if f != out} for out in idle), key=bits)
+        if bits(fewer) > bits(idle):
+            break
+        idle = fewer
+    else:
+        return []
+    # Only sums are measured. Idle are the first settings whose sum is as good as nothing, if any.
+    plain = _PLAIN_BITS * len(visits.took)
+    each = [idle, *({f: _setting(one, f) for f in idle} for one in system.states)]
+    still = next((one for one in each if bits(one, False) < bits(idle) + plain), None)
+    pushing = terms(still or idle)
+    added, rates = visits.fit(pushing.values(), not still)
+    combination, moving = joint(*pushing.values()), np.any([*pushing.values()], 0) | (not still)
+    apart, _ = visits.fit((combination == n for n in np.unique(combination)), False)
+    # Steps that come one after another, and never push at once, need as many rates either way.
+    if len(np.unique(combination[moving])) <= len(pushing) + (not still) or apart + plain < added:
+        return []
+    pushes = dict(zip(pushing, rates, strict=False))
+    drift = 0 if still else rates[len(pushing)] / len(idle)
+    return [
+        _part(system, f, signal.name, {v: pushes.get((f, v), 0) + drift for v in settings[f]})
+        for f in idle
     ]
-    factors = [*switches, *(hidden.name for hidden in system.hidden if hidden.actions)]
-    settings = {f: list(dict.fromkeys(_setting(s, f) for s, _ in free)) for f in factors}
-    least = 0.03 * sum(state.rows for state, _ in free)
-    settings = {
-        factor: values
-        for factor, values in settings.items()
-        if 1 < len(values) <= _MOST_VALUES
-        and None not in values
-        and all(sum(s.rows for s, _ in free if _setting(s, factor) == v) > least for v in values)
-    }
-    rates = np.array([quality.rate for _, quality in free])
-    weights = np.sqrt([state.rows for state, _ in free])
 
-    def fit(chosen: list[str]) -> tuple[dict[tuple[str, Setting], float], float]:
-        terms = [(factor, value) for factor in chosen for value in settings[factor]]
-        design = np.array([[_setting(s, f) == value for f, value in terms] for s, _ in free], float)
-        pushes = np.linalg.lstsq(design * weights[:, None], rates * weights, rcond=None)[0]
-        error = np.linalg.norm((design @ pushes - rates) * weights)
-        return dict(zip(terms, pushes, strict=True)), float(error / np.linalg.norm(rates * weights))
 
-    if len(settings) < 2 or not rates.any():
-        return []
-    chosen = list(settings)
-    for factor in reversed(list(settings)):  # One that the fit does not miss is no process.
-        rest = [other for other in chosen if other != factor]
-        if rest and fit(rest)[1] < fit(chosen)[1] + 0.05:
-            chosen = rest
-    pushes, error = fit(chosen)
-    if len(chosen) < 2 or error > 0.45:
-        return []
-    # Only sums are measured. The settings whose sum is nearest to nothing are taken to be idle.
-    idle = min(
-        product(*([(factor, value) for value in settings[factor]] for factor in chosen)),
-        key=lambda terms: abs(sum(pushes[term] for term in terms)),
-    )
-    if not any(sum(_setting(s, factor) != base for factor, base in idle) > 1 for s, _ in free):
-        return []  # They are steps, one after another, and never push at once.
-    rest_rate = sum(pushes[term] for term in idle) / len(idle)
-    if abs(rest_rate) < 0.05 * np.abs(rates).max():
-        rest_rate = 0.0
-    parts = []
-    for factor, base in idle:
-        rate = {v: pushes[factor, v] - pushes[factor, base] + rest_rate for v in settings[factor]}
-        parts.append(_part(system, factor, variable, rate))
-    return parts
+class _Visits:
+    """How far a quantity went in each visit to a state, but for where a limit held it."""
+
+    def __init__(self, system: System, trace: Trace, signal: Signal, state: Ints) -> None:
+        free = ~signal.rests[signal.phase] & np.isfinite(signal.values)
+        free &= np.roll(free, -1) & np.isfinite(np.roll(signal.values, 1)) & ~trace.first
+        starts, lengths = runs(changes(state) | changes(free))
+        first, last = starts[free[starts]], (starts + lengths - 1)[free[starts]]
+        self.moved, self.took = (
+            each[last] - each[first - 1] for each in (signal.values, trace.time)
+        )
+        self.others: list[Ints] = []
+        """For each switch of another system that pushes it too, how long that was on."""
+        self._first, self._last = first, last
+        self.states, self.state = system.states, state[first]
+
+    def settings(self, factor: str) -> list[Setting]:
+        """Those that were seen, with any that is off first."""
+        seen = dict.fromkeys(_setting(self.states[n], factor) for n in np.unique(self.state))
+        return sorted(seen, key=lambda one: not (isinstance(one, Quality) and 0 in one.region))
+
+    def under(self, factor: str, setting: Setting) -> Bools:
+        holds = np.array([_setting(one, factor) == setting for one in self.states])
+        return np.asarray(holds[self.state])
+
+    def allow_for(self, on: Bools, terms: Collection[Bools]) -> None:
+        """Keep another system's switch in every later fit, if it pays in this one."""
+        without, rows = self.fit(terms, True)[0], np.cumsum(on)
+        self.others.append(rows[self._last] - rows[self._first - 1])
+        if self.fit(terms, True)[0] >= without:
+            self.others.pop()
+
+    def fit(self, terms: Iterable[Bools], drift: bool) -> tuple[float, Floats]:
+        """The bits by Schwarz's criterion; the rate that each term adds, and then any drift."""
+        design = np.transpose([*(t * self.took for t in terms), *[self.took] * drift, *self.others])
+        weights, size = self.took**-0.5, len(self.took)  # A rate counts for as long as it held.
+        rates = np.linalg.lstsq(design * weights[:, None], self.moved * weights, rcond=None)[0]
+        left = np.mean(
+            ((self.moved - design @ rates) ** 2 + (DETAIL * self.moved) ** 2) / self.took
+        )
+        return (size * math.log2(left or 1) + len(rates) * math.log2(size)) / 2, rates
 
 
 def recombine(parts: list[System]) -> dict[tuple[str, ...], dict[str, float]]:

@@ -56,11 +56,12 @@ def find_structure(found: Survey, group: Group, unclaimed: set[str]) -> Structur
         _with_action_cuts(found, group), [actions[a] for a in sorted(group.actions | unclaimed)]
     )
     while True:  # Again without the actions that turn out to do nothing here.
-        action, names = by_row(actions, group.actions | unclaimed, len(trace))
+        action, _ = by_row(actions, group.actions | unclaimed, len(trace))
         visible = find_states(group.signals, action, group.mode)
-        whole = with_hidden(visible, names, group)
+        whole = with_hidden(found, group, visible, group.actions | unclaimed)
         working = {name for variable in whole.hidden for name in variable.actions}
-        working |= _effective(changes(whole.state), actions, group.actions, unclaimed, action == 0)
+        quiet = (action == 0) & ~trace.first
+        working |= _effective(changes(whole.state), actions, group.actions, unclaimed, quiet)
         if unclaimed <= working:
             break
         unclaimed = unclaimed & working

@@ -88,6 +88,8 @@ def survey(trace: Trace, rules: RuleSet) -> Survey:
         named += [link.cause for link in tested if link.effect in group.names]
         named = [cause for name in named for cause in instead.get(name, [name])]
         group.causes = [name for name in dict.fromkeys(named) if name not in group.names]
+        theirs = (s.name for other in groups for s in other.signals if not s.measured)
+        group.switches = [name for name in theirs if name not in {*group.names, *group.causes}]
     return Survey(even, rows, senses, actions, signals, groups, left_out)
 
 

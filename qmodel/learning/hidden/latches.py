@@ -11,44 +11,37 @@ import numpy as np
 
 from qmodel.arrays import Bools, Ints, examples, grouped, joint, latest, table
 from qmodel.learning.hidden.events import TIME, Events
-from qmodel.learning.score import plain_length, refined_length
+from qmodel.learning.score import saving
 from qmodel.learning.states import MOST_MODES
 
-_FEWEST_PASSES = 4
 _MOST_WAYS = 4
-_STATE_BITS = 8.0
+"""The commonest ways into a state, which are paired."""
 
 
-def with_latches(events: Events, outcome: Ints) -> Ints:
+def with_latches(events: Events, price: float) -> Ints:
     """The state after each event, split by each latch that pays, while the machine stays small."""
-    while events.state.max() < MOST_MODES and (state := _best(events, outcome)) is not None:
+    while events.state.max() < MOST_MODES and (state := _best(events, price)) is not None:
         events = replace(events, state=state)
     return events.state
 
 
-def _best(events: Events, outcome: Ints) -> Ints | None:
-    context, source = events.context, np.roll(events.state, 1)
-    best, most, plain = None, 0.0, plain_length(context, outcome)
+def _best(events: Events, price: float) -> Ints | None:
+    context, source, outcome = events.context, np.roll(events.state, 1), events.outcome
+    best, most, leaving = None, 0.0, grouped(source, np.arange(len(events)))
     for value, sets in _latches(events):
         held = np.roll(value, 1)
-        if (saved := plain - refined_length(context, held, outcome)) <= most + _STATE_BITS:
+        if saving(context, held, outcome) <= most + price:
             continue
-        leaving = grouped(source, np.arange(len(events)))
-        live = np.array([_decides(context[at], held[at], outcome[at]) for at in leaving])
-        # It is worth keeping only on the way to a branch that it decides.
-        onward = table(source, events.state, ~sets) > 0
+        saved = np.array([saving(context[at], held[at], outcome[at]) for at in leaving])
+        # It is kept only on the way to a branch at which it pays.
+        live, onward = saved > price, table(source, events.state, ~sets) > 0
         for _ in live:
             live |= onward @ live
         state = joint(events.state, value * live[events.state])
-        cost = _STATE_BITS * (state.max() - events.state.max())
-        if 0 < cost < saved - most and state.max() < MOST_MODES:
-            best, most = state, saved - cost
+        net = saved @ live - price * (state.max() - events.state.max())
+        if net > most and events.state.max() < state.max() < MOST_MODES:
+            best, most = state, net
     return best
-
-
-def _decides(context: Ints, held: Ints, outcome: Ints) -> bool:
-    """Whether the latch all but settles a branch. A mere leaning is the trace of some quantity."""
-    return refined_length(context, held, outcome) < plain_length(context, outcome) / 4 - 1
 
 
 def _latches(events: Events) -> Iterator[tuple[Ints, Bools]]:
@@ -56,7 +49,7 @@ def _latches(events: Events) -> Iterator[tuple[Ints, Bools]]:
     timed = (events.input == TIME) & ~events.unmoved
     way = joint(events.state, events.before(events.state) * timed)
     passes = np.bincount(way, timed)
-    common = np.argsort(-passes, kind="stable")[: np.count_nonzero(passes >= _FEWEST_PASSES)]
+    common = np.argsort(-passes, kind="stable")[: np.count_nonzero(passes > 1)]
     for ways in grouped(events.state[examples(way)[common]], common):
         for one, other in combinations(ways[:_MOST_WAYS], 2):
             sets = (way == one) | (way == other) | events.first

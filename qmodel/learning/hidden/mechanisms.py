@@ -10,9 +10,16 @@ import numpy as np
 from qmodel.arrays import Bools, Ints, joint, walk
 from qmodel.learning.hidden.events import START, Events
 from qmodel.learning.score import plain_length, refined_length
+from qmodel.learning.states import MOST_MODES
 
-MOST_VALUES = 8
+_MOST_VALUES, SHORT_CYCLE = 8, 4
+"""Of a mechanism that one action works, and of one that two do."""
 _MOST_PAIRED = 5
+"""The actions that are tried in pairs."""
+_TURNS = 16
+"""A count of so many turns is more often in step than not, if one in 25 fails."""
+_VALUE_BITS, _INPUT_BITS = 2.5, 6.0
+"""The prices of a third or further value, and of twice as many inputs that turn it."""
 
 
 class Guess(NamedTuple):
@@ -34,22 +41,16 @@ def guesses(events: Events, context: Ints, unsure: Bools, drivers: Sequence[Bool
     context, outcome = context[unsure], events.state[unsure]
     plain: dict[bytes, float] = {}
     for steps in _mechanisms(events, drivers):
-        size, turners = steps.shape[1], (steps != np.arange(steps.shape[1])).any(1)
-        turned = turners[events.input]
+        turned = _turners(steps)[events.input]
         value = np.append(0, walk(steps.T, events.input[turned], 0))[np.cumsum(turned)]
-        turns = np.cumsum(turned & ~events.first)
-        if turns[-1] < 3 * size - 2:
-            continue
-        options = []
-        for window in (0 * turns, turns // (12 if size < 5 else 24)):
+        turns, options = np.cumsum(turned & ~events.first), []
+        for window in (0 * turns, turns // _TURNS):
             local = joint(window[unsure], context)
             if (key := local.tobytes()) not in plain:
                 plain[key] = plain_length(local, outcome)
-            saved = plain[key] - refined_length(local, value[unsure], outcome)
-            saved -= price_of(steps)
-            options.append(
-                Guess(saved, steps, value, window == np.bincount(window[unsure]).argmax())
-            )
+            saved = plain[key] - refined_length(local, value[unsure], outcome) - price_of(steps)
+            trusted = window == np.bincount(window[unsure]).argmax()
+            options.append(Guess(saved, steps, value, trusted))
         found.append(max(options, key=lambda guess: guess.saved))
     return sorted(found, key=lambda guess: -guess.saved)
 
@@ -62,9 +63,8 @@ def colourings(events: Events, drivers: Sequence[Bools]) -> Iterator[Guess]:
     """
     before, size = np.roll(events.state, 1), int(events.state.max()) + 1
     moved = ~events.unmoved & ~events.first
-    shown = [(moved[done := driver[events.input]].sum(), done.sum(), driver) for driver in drivers]
-    partly = [(moves, driver) for moves, uses, driver in shown if 3 < moves < 0.85 * uses]
-    for _, driver in sorted(partly, key=lambda pair: -pair[0])[: 2 * (size < 100)]:
+    showing = [driver for driver in drivers if driver[events.input[moved]].any()]
+    for driver in showing[-_MOST_PAIRED:] if size <= MOST_MODES else ():
         ties, signs = np.zeros((size, size)), np.where(driver[events.input], -1, 1)
         np.add.at(ties, (before[moved], events.state[moved]), signs[moved])
         colour = np.linalg.eigh(ties + ties.T)[1][:, -1] > 0
@@ -73,10 +73,13 @@ def colourings(events: Events, drivers: Sequence[Bools]) -> Iterator[Guess]:
 
 
 def price_of(steps: Ints) -> float:
-    """The bits that a mechanism costs beyond a toggle: for more values, and more inputs."""
-    effects = steps[START + 1 :]
-    turning = (effects != np.arange(steps.shape[1])).any(1)
-    return 2.5 * (steps.shape[1] - 2) + 6 * math.log2(max(np.count_nonzero(turning), 1))
+    """The bits that a mechanism costs beyond a toggle."""
+    inputs = max(np.count_nonzero(_turners(steps)[START + 1 :]), 1)
+    return _VALUE_BITS * (steps.shape[1] - 2) + _INPUT_BITS * math.log2(inputs)
+
+
+def _turners(steps: Ints) -> Bools:
+    return np.asarray((steps != np.arange(steps.shape[1])).any(1))
 
 
 def _mechanisms(events: Events, drivers: Sequence[Bools]) -> Iterator[Ints]:
@@ -87,17 +90,13 @@ def _mechanisms(events: Events, drivers: Sequence[Bools]) -> Iterator[Ints]:
         steps[START] = 0
         return steps
 
-    def shows(driver: Bools) -> float:
-        done = driver[events.input]
-        return float(np.count_nonzero(~events.unmoved[done]) / (done.sum() + 1))
-
-    drivers = [driver for driver in drivers if driver[events.input].sum() > 2]
     for driver in drivers:
-        for size in range(2, MOST_VALUES + 1):
+        # A cycle shows only once it has gone round twice.
+        for size in range(2, min(_MOST_VALUES, driver[events.input].sum() // 2) + 1):
             yield mechanism(size, (driver, np.roll(np.arange(size), -1)))
-    # Two actions may work one mechanism. Those that show least are the likeliest to.
-    for one, other in combinations(sorted(drivers, key=shows)[:_MOST_PAIRED], 2):
-        for size in (2, 3, 4):
+    # Two actions may work one mechanism. Those that show least, which come first, are likeliest to.
+    for one, other in combinations(drivers[:_MOST_PAIRED], 2):
+        for size in range(2, SHORT_CYCLE + 1):
             up, down = np.arange(size) + 1, np.arange(size) - 1
             top = np.minimum(up, size - 1)
             yield mechanism(size, (one, up % size), (other, down % size))

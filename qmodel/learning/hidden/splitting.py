@@ -5,66 +5,58 @@ are clustered by what comes after them, and each cluster is a state. Those state
 edges, and so on. Since an edge may lead back to an earlier state, memory is not bounded.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from qmodel.arrays import Floats, Ints, examples, grouped, joint, latest, table, walk
 from qmodel.learning.hidden.events import TIME, Events
-from qmodel.learning.score import CONCENTRATION, entropy, plain_length, refined_length, rising
+from qmodel.learning.score import CONCENTRATION, entropy, rising, saving
 
-DEPTH = 12
-"""The events after an edge that tell what kind of state it reached: 3, or more while they recur."""
+_DEPTHS = 3, 12
+"""The events after an edge that tell what state it reached: at least, and at most."""
+_RECURS = 20
+"""Futures are followed further only while each is seen so many times, on average."""
 SAMPLE = 150_000
-_ROUNDS = 30
+"""The events that are searched."""
+_ROUNDS, _PATIENCE = 30, 4
+"""The most rounds of refinement, and the most on end that gain nothing."""
 _MOST_SPLITS = 200
+"""Of one visible state."""
 
 
-@dataclass(frozen=True)
-class Split:
-    state: Ints
-    """After each event."""
-    cost: float
-    """The bits for its states and edges."""
+def split_saving(events: Events, state: Ints, price: float) -> float:
+    """The bits that finer states save, less those for states and edges."""
+    before, visible = events.before(state), events.state
+    edges = examples(joint(before, events.input, visible))
+    cost = len(edges) * (entropy(state[edges]) - entropy(visible[edges]))
+    cost += price * (len(np.unique(state)) - len(np.unique(visible)))
+    return saving(events.context, before, events.outcome) - cost
 
 
-def find_split(events: Events, outcomes: Ints, price: float) -> Split | None:
-    """The split that saves the most bits of the `outcomes`, if any, at `price` for each state."""
-    symbols = joint(events.input, events.state)
-    sample = events[:SAMPLE]
-    symbol, context, visible = symbols[: len(sample)], sample.context, sample.state
-    outcome = outcomes[: len(sample)]
-    futures = _Futures(sample, outcome)
-    if not futures.any:
-        return None
-    plain = plain_length(context, outcome)
-    shown = events.state[examples(symbols)]
-    state, best, moves, idle = visible, 0.0, None, 0
-    for _ in range(_ROUNDS):
+def find_split(events: Events, price: float) -> Ints:
+    """The state after each event, by the split that saves most, at `price` bits for each state."""
+    symbols, sample = joint(events.input, events.state), events[:SAMPLE]
+    symbol, shown = symbols[:SAMPLE], events.state[examples(symbols)]
+    futures, state, best, moves, idle = _Futures(sample), sample.state, 0.0, None, 0
+    for _ in range(_ROUNDS if len(futures.at) else 0):
         before = sample.before(state)
         edge = joint(before, symbol)
         found = futures.cluster(edge, price)[edge]
-        if moves is None and found.max() + 1 == len(np.unique(visible)):
-            return None
+        if moves is None and found.max() + 1 == len(np.unique(sample.state)):
+            break
         # A new state moves on as did the old one that it most overlaps, which closes the machine.
-        old = _moves(before, symbol, found, sample, shown)
-        closed = old[table(found, state).argmax(1) + 1]
+        closed = _moves(before, symbol, found, sample, shown)[table(found, state).argmax(1) + 1]
         state = walk(closed, symbol, 0)
-        edges = examples(joint(sample.before(state), symbol))
-        wiring = len(edges) * (entropy(state[edges]) - entropy(visible[edges]))
-        extra = len(np.unique(state)) - len(np.unique(visible))
-        cost = wiring + price * extra
-        saved = plain - refined_length(context, sample.before(state), outcome) - cost
-        idle = 0 if saved > 1.001 * best + 1 else idle + 1
+        saved = split_saving(sample, state, price)
+        idle = 0 if saved > best + price else idle + 1
         if saved > best:
-            best, best_cost, moves = saved, cost, closed
-        if idle == 4:
+            best, moves = saved, closed
+        if idle == _PATIENCE:
             break
     if moves is None:
-        return None
+        return events.state
     # That a change is overdue is no step of its own.
     stepped = latest((events.input != TIME) | ~events.unmoved)
-    return Split(joint(events.state, walk(moves, symbols, 0)[stepped]), best_cost)
+    return joint(events.state, walk(moves, symbols, 0)[stepped])
 
 
 def _moves(before: Ints, symbol: Ints, found: Ints, sample: Events, shown: Ints) -> Ints:
@@ -84,24 +76,23 @@ def _moves(before: Ints, symbol: Ints, found: Ints, sample: Events, shown: Ints)
 class _Futures:
     """What followed each event: at each depth a line, all that was known, and its outcome."""
 
-    def __init__(self, events: Events, outcome: Ints) -> None:
-        self.visible = events.state
+    def __init__(self, events: Events) -> None:
+        self.visible, (least, most) = events.state, _DEPTHS
         at, lines, cells = [], [], []
         alive, path = np.arange(len(events)), events.state
-        for depth in range(1, DEPTH + 1):
-            if depth > 3 and path.max(initial=0) > len(events) / 20:
+        for depth in range(1, most + 1):
+            if depth > least and path.max(initial=0) > len(events) / _RECURS:
                 break
-            goes_on = ~np.append(events.first, np.ones(DEPTH, bool))[alive + depth]
+            goes_on = ~np.append(events.first, np.ones(most, bool))[alive + depth]
             alive = alive[goes_on]
-            line = joint(path[goes_on], events.input[alive + depth])
+            line = joint(path[goes_on], events.input[alive + depth], events.given[alive + depth])
             path = joint(line, events.state[alive + depth])
-            cell = joint(line, outcome[alive + depth])
+            cell = joint(line, events.outcome[alive + depth])
             open_ = np.bincount(cell)[cell] < np.bincount(line)[line]  # The rest tell nothing.
             at.append(alive[open_])
-            lines.append(line[open_] * DEPTH + depth - 1)
-            cells.append(cell[open_] * DEPTH + depth - 1)
+            lines.append(line[open_] * most + depth - 1)
+            cells.append(cell[open_] * most + depth - 1)
         self.at = np.concatenate(at)
-        self.any = len(self.at) > 0
         # Numbered by visible state first, so that each one's lines and cells lie together.
         line = joint(self.visible[self.at], np.concatenate(lines))
         self.cell = joint(line, np.concatenate(cells))
@@ -143,7 +134,7 @@ class _Futures:
             kind = int(bits.argmax())
             cells[kind, cell] += counts
             lines[kind, at] += totals[at]
-            weights[kind] += size**0.5
+            weights[kind] += np.sqrt(size)  # A rare edge leans towards the common states, mildly.
             used = max(used, kind + 1)
             kinds.append(kind)
         return kinds
