@@ -8,8 +8,8 @@ from qmodel.arrays import Floats
 
 MOST_TERMS = 12
 """More make no short equation. On the way to them there may be more."""
-PATIENCE = 3
-"""Terms that are added in vain before giving up, since some only pay together."""
+PATIENCE = 6
+"""Terms added in vain before giving up: the five of a fourth-order law only pay together."""
 _ROUNDING = 1e-11
 """The share of a sum of squares that rounding may leave."""
 

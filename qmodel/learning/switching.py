@@ -71,7 +71,9 @@ def search(equation: Equation, seeds: Sequence[Ints]) -> Switching | None:
     if not simple.exact or len(simple.laws) > len(rich.laws):
         rich = grow(equation, _shortest(rich, _settle(equation, simple.labels)))
     best = _join_pieces(equation, _shortest(simple, rich))
-    return best if best.exact or best.unexplained < BETTER * first.unexplained else first
+    if best.exact or len(best.laws) < len(first.laws):
+        return best
+    return best if best.unexplained < BETTER * first.unexplained else first
 
 
 def start(equation: Equation, seeds: Iterable[Ints] = ()) -> Switching | None:
