@@ -158,3 +158,32 @@ def test_a_move_that_other_discs_block_has_a_guard_and_nothing_hidden():
     moves = [t for t in largest.transitions if t.source != t.target]
     tested = [{int(test.variable[1]) // 3 for test in t.when} for t in moves]
     assert tested == [{0, 1}] * 6
+
+
+def test_a_missing_label_is_no_surprise_and_a_wrong_one_is_where_none_ever_was():
+    for known in (1, 0):
+        model, (log, truth) = (
+            qmodel.learn(words(5, 800, known=known)[0]),
+            words(5, 50, known=0, seed=1),
+        )
+        checked = qmodel.check(model, log)
+        assert not checked.surprises
+        assert table(checked.track.states["label"], truth).max(1).sum() == len(truth)
+        row = np.flatnonzero(log["label"] != "")[20]
+        log["label"][row] = {"accept": "reject", "reject": "accept"}[log["label"][row]]
+        assert [one.alarm.row for one in qmodel.check(model, log).surprises] == [row]
+
+
+def test_a_threshold_that_decides_a_branch_leaves_nothing_to_remember():
+    random, level, rows = np.random.default_rng(0), 0.0, []
+    for _ in range(200):  # Every third dose fills it, so history would tell the way as well.
+        for step in ("idle", "dose"):
+            for _ in range(random.integers(18, 23)):
+                level += 0.15 * (step == "dose")
+                rows.append((step, level + random.normal(0, 0.02)))
+        while level > 7.5 or (rows[-1][0] == "drain" and level > 0):
+            level = max(level - 0.5, 0)
+            rows.append(("drain", level))
+    step, level = map(np.array, zip(*rows, strict=True))
+    [system] = qmodel.learn({"step": step, "level": level}).systems
+    assert not system.hidden

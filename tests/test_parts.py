@@ -5,7 +5,6 @@ import pytest
 
 import qmodel
 from benchmarks import generated_worlds as worlds
-from qmodel.learning.parts import recombine
 
 
 def test_parts_recombine_to_the_whole():
@@ -13,7 +12,6 @@ def test_parts_recombine_to_the_whole():
     inflow, outflow = system.parts
     assert (inflow.actions, outflow.actions) == (["switch pump"], ["press button"])
     assert inflow.name.startswith("raising") and outflow.name.startswith("lowering")
-    combined = recombine(system.parts)
     free = [s for s in system.states if not s.values["tank.level"].region.dwell and s.rows]
     fastest = max(abs(state.values["tank.level"].rate) for state in free)
     assert len(free) >= 4
@@ -22,7 +20,8 @@ def test_parts_recombine_to_the_whole():
         one = next(s.id for s in inflow.states if s.values["pump.on"].region == pump)
         other = next(s.id for s in outflow.states if s.hidden == state.hidden)
         rate = state.values["tank.level"].rate
-        assert combined[one, other]["tank.level"] == pytest.approx(rate, abs=0.15 * fastest)
+        added = inflow.influences[one]["tank.level"] + outflow.influences[other]["tank.level"]
+        assert added == pytest.approx(rate, abs=0.15 * fastest)
 
 
 def test_steps_that_never_push_at_once_are_no_parts():

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from itertools import product
 
 import numpy as np
 
@@ -113,18 +112,6 @@ class _Visits:
             ((self.moved - design @ rates) ** 2 + (DETAIL * self.moved) ** 2) / self.took
         )
         return (size * math.log2(left or 1) + len(rates) * math.log2(size)) / 2, rates
-
-
-def recombine(parts: list[System]) -> dict[tuple[str, ...], dict[str, float]]:
-    """For each combination of the parts' states, the rate of each variable that they push."""
-    combined = {}
-    for states in product(*(part.states for part in parts)):
-        rates: dict[str, float] = {}
-        for part, state in zip(parts, states, strict=True):
-            for variable, rate in part.influences[state.id].items():
-                rates[variable] = rates.get(variable, 0) + rate
-        combined[tuple(state.id for state in states)] = rates
-    return combined
 
 
 def _setting(state: State, factor: str) -> Setting:

@@ -62,7 +62,7 @@ def find_structure(found: Survey, group: Group, unclaimed: set[str]) -> Structur
         working = {name for variable in whole.hidden for name in variable.actions}
         quiet = (action == 0) & ~trace.first
         working |= _effective(changes(whole.state), actions, group.actions, unclaimed, quiet)
-        if unclaimed <= working:
+        if unclaimed <= working or whole.automaton:
             break
         unclaimed = unclaimed & working
     whole = _in_the_log(_with_hidden_flows(found, group, visible, whole), found.rows)

@@ -158,7 +158,7 @@ def narrow(
                 high = min([inside[-1], *(n - 1 for n in cuts if n > low and 1 - share[n] < _PAST)])
                 if (low, high) != (inside[0], inside[-1]):
                     found[number] = replace(quality, region=hull(regions[low], regions[high]))
-    misfit = misfits(sense, found)[state, reading]
+    misfit = misfits(sense, found)[state, reading] & ~np.isnan(trace.variables[name])
     starts, lengths = runs(changes(misfit) | changes(state) | trace.first)
     slack = np.zeros(len(found), int)
     np.maximum.at(slack, state[starts[misfit[starts]]], lengths[misfit[starts]])

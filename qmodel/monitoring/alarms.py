@@ -62,7 +62,10 @@ class Watch:
             name: misfits(sense, [state.values[name] for state in self.states])
             for name, sense in self.senses.items()
         }
-        self.misfit = {n: odds[self.state, self.readings[n]] for n, odds in self.odds.items()}
+        self.misfit = {
+            name: odds[self.state, self.readings[name]] & ~np.isnan(trace.variables[name])
+            for name, odds in self.odds.items()
+        }
         self.usual = np.array([state.rows / max(state.visits, 1) for state in self.states])
         """The rows of a visit to each state."""
         self.slack = {name: self._slack(name) for name in self.senses}

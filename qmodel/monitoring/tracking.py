@@ -14,9 +14,9 @@ import numpy as np
 from qmodel.arrays import Floats, Ints, changes, examples, joint, previous, runs
 from qmodel.errors import QModelError
 from qmodel.model.model import Model, System
-from qmodel.model.readings import actions_of, alphabet, by_row, encode, read, setting
+from qmodel.model.readings import actions_of, alphabet, by_row, decode, encode, read, setting
 from qmodel.perception.space import Value
-from qmodel.perception.triples import Observer
+from qmodel.perception.triples import Observer, Sense
 from qmodel.trace.trace import JOIN, Trace
 
 MOST_STATES = 5000
@@ -155,9 +155,7 @@ class Chain:
         self._look = _numbered([state.look for state in states])
         turned = [hidden.name for hidden in system.hidden if hidden.actions]
         self._unseen = _numbered([tuple(s.hidden[name] for name in turned) for s in states])
-        self._readings = [
-            _Readings(system, name, alphabet(model.senses[name])) for name in system.variables
-        ]
+        self._readings = [_Readings(system, name, model.senses[name]) for name in system.variables]
         room = max(2, 10_000_000 // len(states) ** 2)
         self.moves = lru_cache(room)(self._moves)
         self.emission = lru_cache(20_000)(self._emit)
@@ -225,8 +223,9 @@ class Chain:
 class _Readings:
     """The chance of one variable's reading in each state, given the reading before."""
 
-    def __init__(self, system: System, name: str, size: int) -> None:
-        self.states, self.size = len(system.states), size
+    def __init__(self, system: System, name: str, sense: Sense) -> None:
+        self.states, self.size = len(system.states), alphabet(sense)
+        self.missing = decode(sense, np.arange(self.size))[0] < 0
         listed = [
             (n, *seen) for n, s in enumerate(system.states) for seen in s.readings.get(name, ())
         ]
@@ -240,7 +239,10 @@ class _Readings:
         anywhere = (self.count[after & same].sum() + 3 / self.size) / (self.count[after].sum() + 3)
         anywhere = 0.5 * anywhere + 0.5 / self.size
         usual = (counted(same) + 0.03 * anywhere) / (counted(True) + 0.03)
-        return np.asarray((counted(after & same) + usual) / (counted(after) + 1))
+        chance = (counted(after & same) + usual) / (counted(after) + 1)
+        if self.missing[now]:  # It is evidence for no state.
+            chance[:] = np.average(chance, weights=counted(True) + 1)
+        return np.asarray(chance)
 
 
 def _shares(counts: Floats) -> Floats:

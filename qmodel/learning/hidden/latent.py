@@ -59,6 +59,7 @@ def find_latent(events: Events, drivers: Sequence[Bools], price: float) -> Laten
         fits.append(fit.maximise(same[steps], same[value] * trusted[:, None], anywhere, _ROUNDS))
     fits = [latent for latent in fits if fit.states(latent.value)]
     best = max(fits, key=lambda latent: latent.saved, default=None)
+    # Pruning can give back no more than the price of the states.
     if not best or best.saved + price * fit.states(best.value) <= naming:
         return None
     if (best := fit.pruned(best)).saved <= naming:
@@ -91,6 +92,7 @@ class _Fit:
         self.plain = code_length(counts, sums(self.line, counts), self.share)
         self.if_failed = (1 - _SHOWS) * events.unmoved + _SHOWS * self.share[self.cell]
         self.rows = np.diff(events.row, append=events.row[-1] + 1)
+        # A far briefer stay than usual is only the lag from an action to its effect, and is let by.
         self.if_barred = _NEVER ** np.minimum(self.rows / self.rows.mean(), 1) ** 2
 
     def maximise(self, prior: Floats, weights: Floats, allowed: Bools, rounds: int) -> Latent:

@@ -28,9 +28,10 @@ _SILENT = 0.15
 _COMPARED = 20_000
 """The events on which the kinds of explanation are compared."""
 _TURNED_BITS = 1.0
-"""The price of a state that a mechanism sets apart, which is paid for already."""
+"""The price of a state that a mechanism sets apart. It is low, as the mechanism has its own."""
 _COARSE_EVENTS = 250
-"""Coarse zones leave traces like memory, so beside quantities a price is paid again so often."""
+"""Coarse zones leave traces like memory, so beside quantities each price is paid again for every
+so many events."""
 
 
 class Whole(NamedTuple):
@@ -40,6 +41,8 @@ class Whole(NamedTuple):
     own: Bools
     """Whether the row shows its state's own values."""
     hidden: dict[Hidden, Ints]
+    automaton: bool = False
+    """Whether inputs alone drive it, so that even one with no effect is part of its alphabet."""
 
 
 def with_hidden(found: Survey, group: Group, visible: Visible, actions: Collection[str]) -> Whole:
@@ -61,7 +64,7 @@ def with_hidden(found: Survey, group: Group, visible: Visible, actions: Collecti
         rival = joint(events.state, *hidden.values())
         if machine := find_automaton(events, known[events.row], rival, STATE_BITS):
             state, shown = (np.repeat(each, lengths) for each in machine)
-            return Whole(state, own & known & (shown == seen), _numbered(shown, state))
+            return Whole(state, own & known & (shown == seen), _numbered(shown, state), True)
     hidden = {name: np.repeat(value.astype(np.int16), lengths) for name, value in hidden.items()}
     state = joint(seen, *hidden.values())
     if any(variable.actions for variable in hidden):
@@ -97,14 +100,15 @@ def _drivers(
 def _invented(events: Events, drivers: Mapping[str, Bools], coarse: bool) -> dict[Hidden, Ints]:
     """The variables that actions turn or the one that history reveals, whichever saves more."""
     sample = events[:_COMPARED]
-    price = STATE_BITS * _scale(events[:SAMPLE], coarse)
+    price, each = (STATE_BITS * _scale(some, coarse) for some in (events[:SAMPLE], sample))
     state = find_split(events, price)
-    rival = split_saving(sample, state[:_COMPARED], STATE_BITS * _scale(sample, coarse))
+    rival = split_saving(sample, state[:_COMPARED], each)
     # Where history has already split a large machine, a toggle would add little, and slowly.
     if drivers and (rival <= 0 or events.state.max() < MOST_MODES):
         turned, saved = _turned(sample, drivers, coarse)
-        # In a close race, the variable with a cause is the better answer.
-        if turned and saved + STATE_BITS > rival:
+        # Its states may be more than history needs. In a close race, a cause is the better answer.
+        saved = min(saved, split_saving(sample, joint(sample.state, *turned.values()), each))
+        if turned and (rival <= 0 or saved + each > rival):
             return turned if len(events) == len(sample) else _turned(events, drivers, coarse)[0]
     state = with_latches(replace(events, state=state), price)
     return _numbered(events.state, state)
