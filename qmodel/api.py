@@ -304,9 +304,10 @@ def _require_method(method: str, parameters: Parameters) -> None:
 def _learn(trace: Trace, method: str, parameters: Parameters, plain: bool) -> Learned:
     from qmodel.learning.learn import learn_systems
     from qmodel.learning.plain import learn_plain
+    from qmodel.learning.stepwise import with_steps
 
     rules = find_rules(trace, method=method, parameters=parameters)
-    learned = (learn_plain if plain else learn_systems)(trace, rules)
+    learned = with_steps((learn_plain if plain else learn_systems)(trace, rules), trace, keep=plain)
     learned.model.reading = replace(trace.reading, units=trace.units)
     return learned
 

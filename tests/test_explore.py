@@ -221,7 +221,7 @@ def test_a_teacher_and_the_explorer_make_one_model(tmp_path):
     (tmp_path / "lesson.txt").write_text("repeat 4\n    wait 8\n    do push tap\n")
     taught = qmodel.run(Sink(), tmp_path / "run", teacher=tmp_path / "lesson.txt")
     both = qmodel.run(Sink(), resume=taught.folder, explore=True, steps=2500)
-    assert both.rows == both.model.rows == taught.rows + 2500
+    assert taught.rows < both.rows == both.model.rows <= taught.rows + 2500
     assert "push button" not in taught.model.systems[0].actions
     assert {"push button", "push tap"} <= set(both.model.systems[0].actions)
 

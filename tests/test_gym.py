@@ -1,8 +1,9 @@
-"""Gymnasium worlds, the fine model that is learned in them, and steering with it."""
+"""Gymnasium worlds, the single steps that are learned in them, and steering by those."""
 
 import json
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -11,11 +12,16 @@ from gymnasium import spaces
 
 import qmodel
 from qmodel import QModelError
-from qmodel.model.cells import fit_cells
-from qmodel.model.fine import Flow, Table, learn_fine
+from qmodel.learning.stepwise import Steps
+from qmodel.model.stepwise import stepwise_flows
+from qmodel.model.storage import save_model
+from qmodel.model.words import flow_text
 from qmodel.worlds.checker import check_world
 from qmodel.worlds.gym import GymWorld
 from tests.simulated import Basin, log_of, play
+
+STORED = Path(__file__).parent / "stored" / "format-1"
+ACROSS = "observation.0 > 0.85, observation.1 > 0.45, observation.1 < 0.55"
 
 
 class Odd(gymnasium.Env):
@@ -50,6 +56,15 @@ class Pond(gymnasium.Env):
         move = 0.04 * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)][action])
         self.at = np.clip(self.at + move + self.np_random.normal(0, 0.003, 2), 0, 1)
         return self.at, 0, bool(np.linalg.norm(self.at - 0.5) < 0.25), False, {}
+
+
+class Gale(Pond):
+    """No pond, but a wind that blows the walker back from all of the middle but its lower edge."""
+
+    def step(self, action):
+        at, *_ = super().step(action)
+        self.at = at - [0.06 * (0.4 < at[0] < 0.6 and at[1] > 0.25), 0]
+        return self.at, 0, False, False, {}
 
 
 class Corridor(gymnasium.Env):
@@ -96,7 +111,7 @@ class Shaky(Strict):
     jitter = 0.02
 
 
-for kind in (Odd, Camera, Pond, Corridor, Strict, Shaky):
+for kind in (Odd, Camera, Pond, Gale, Corridor, Strict, Shaky):
     gymnasium.register(f"{kind.__name__}-v0", kind, max_episode_steps=120)
 
 
@@ -163,9 +178,14 @@ def test_a_module_in_the_current_folder_is_found(command, tmp_path, monkeypatch)
 
 def test_only_what_terminated_an_episode_is_an_end(tmp_path):
     run = qmodel.run("gym:Corridor-v0", tmp_path, explore=True, steps=1500)
-    table = run.model.fine
-    assert [table.points[end] for end in table.ends] == [[5]] and len(table.points) == 6
+    (system,) = run.model.systems
+    left = {each.source for each in system.transitions}
+    assert [5 in s.values["observation.0"].region for s in system.states if s.id not in left] == [
+        True
+    ]
     trace = qmodel.read(tmp_path / "trace.csv")
+    table = Steps.of(trace).table()
+    assert table.points[table.ends].tolist() == [[5]] and len(system.states) == 6
     cells = trace.variables["observation.0"]
     assert {(how, cells[row] == 5) for row, how in trace.endings.items()} == {
         ("terminated", True),
@@ -179,21 +199,22 @@ def test_where_the_cause_is_not_told_the_longest_episodes_ran_out_of_time(tmp_pa
             return replace(super()._advance(actions), terminated=False, truncated=False)
 
     gymnasium.register("Lake-v0", "gymnasium.envs.toy_text:FrozenLakeEnv", max_episode_steps=6)
-    table = qmodel.run(Untold("Lake-v0"), tmp_path, explore=True, steps=1000).model.fine
-    for fine in table, learn_fine(qmodel.read(tmp_path / "trace.csv", ignore="episode_end")):
-        ends = {fine.points[end][0] for end in fine.ends}
+    qmodel.run(Untold("Lake-v0"), tmp_path, explore=True, steps=1000)
+    for ignore in (), "episode_end":
+        table = Steps.of(qmodel.read(tmp_path / "trace.csv", ignore=ignore)).table()
+        ends = set(table.points[table.ends, 0])
         assert ends and ends <= {5, 7, 11, 12, 15}  # The holes, and the goal.
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "goal", "rows"),
-    [("Strict-v0", Table, "> 11", 10), ("Shaky-v0", Flow, "> 7.5", 9)],
+    ("name", "flows", "goal", "rows"),
+    [("Strict-v0", False, "> 11", 10), ("Shaky-v0", True, "> 7.5", 9)],
 )
 def test_no_masked_action_is_taken_and_a_rarely_allowed_one_is_found(
-    tmp_path, name, kind, goal, rows
+    tmp_path, name, flows, goal, rows
 ):
     run = qmodel.run(f"gym:{name}", tmp_path, explore=True, steps=600)
-    assert isinstance(run.model.fine, kind) and "action 2" in run.model.fine.actions
+    assert bool(stepwise_flows(run.model)) == flows and "action 2" in run.model.actions
     # A table knows where the jump was made. A flow would make it at once, but for the mask.
     (walk,) = episodes(name, run, f"observation.0 {goal}", 1)
     assert walk.reached and walk.rows == rows
@@ -223,19 +244,8 @@ def test_masks_are_read_as_gymnasium_writes_them(monkeypatch, space, mask, allow
             assert start.terminated == (not allowed)
 
 
-def test_cells_are_cut_where_outcomes_differ_and_not_for_noise():
-    random = np.random.default_rng(0)
-    points = random.uniform(-1, 1, (4000, 2))
-    terms, noise = np.column_stack([points, np.ones(4000)]), random.normal(0, 0.01, (4000, 1))
-    assert not fit_cells(points, terms, points[:, :1] + noise, 50).cuts
-    bent = np.abs(points[:, 1:] - 0.3)
-    cells = fit_cells(points, terms, bent + noise, 50)
-    assert 0 < len(cells.cuts) < 8 and all(variable == 1 for _, variable, _ in cells.cuts)
-    assert np.abs(cells.predict(points, terms) - bent).mean() < 0.004
-
-
-def test_a_world_that_is_mostly_left_alone_has_no_fine_model():
-    assert learn_fine(qmodel.read(log_of(play(Basin(), 500)))) is None
+def test_a_world_that_is_mostly_left_alone_has_no_single_steps():
+    assert Steps.of(qmodel.read(log_of(play(Basin(), 500)))) is None
 
 
 def episodes(name, run, goal, count):
@@ -258,42 +268,93 @@ def cliff(tmp_path_factory):
 
 
 def test_the_car_reaches_the_flag(car):
-    assert car.rows <= 50_000 and isinstance(car.model.fine, Flow)
+    assert car.rows <= 50_000 and "fine" not in json.loads((car.folder / "model.json").read_text())
     assert sum(e.reached for e in episodes("MountainCar-v0", car, "observation.0 >= 0.5", 10)) >= 9
 
 
 def test_the_saved_model_is_learned_from_the_trace_alone(car):
-    assert learn_fine(qmodel.read(car.folder / "trace.csv")) == qmodel.load(car.folder).fine
+    flows, endings, _ = Steps.of(qmodel.read(car.folder / "trace.csv")).flows()
+    saved = qmodel.load(car.folder)
+    assert (flows, endings) == (stepwise_flows(saved), saved.endings)
+
+
+def test_the_action_is_an_input_of_the_flows_and_the_flag_is_a_guard(car):
+    pushes = {
+        test.region.name: term.weight
+        for term in stepwise_flows(car.model)["observation.1"].terms
+        for test in term.when
+        if len(term.when) == 1 and test.variable == "action"
+    }
+    assert pushes.get("action 2", 0) - pushes.get("action 0", 0) == pytest.approx(0.002, 0.01)
+    assert "[do action " in flow_text("v", stepwise_flows(car.model)["observation.1"])
+    ((flag,),) = car.model.endings
+    assert flag.variable == "observation.0" and flag.region.low == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_the_flows_that_steer_also_simulate(car, stored):
+    true = qmodel.read(car.folder / "trace.csv").rows(0, 80)
+    start = {n: np.where(true.first, v, np.nan) for n, v in true.variables.items()}
+    played = qmodel.simulate(
+        STORED / "car.json" if stored else car.model, replace(true, variables=start)
+    )
+    assert played["observation.0"] == pytest.approx(true.variables["observation.0"], abs=0.03)
+    assert np.ptp(played["observation.0"]) > 0.2
 
 
 def test_the_cliff_is_walked_by_the_shortest_way(cliff):
-    assert isinstance(cliff.model.fine, Table)
+    assert len(qmodel.plan(cliff.model, "observation.0 = 47").steps) == 13
+    assert not qmodel.check(cliff.model, cliff.folder / "trace.csv").surprises
     (walk,) = episodes("CliffWalking-v1", cliff, "observation.0 = 47", 1)
     assert walk.reached and walk.rows == 14
     (fall,) = episodes("CliffWalking-v1", cliff, "observation.0 = 40", 1)
     assert not fall.reached and fall.rows == 1
 
 
-def test_it_steers_round_what_ends_an_episode(tmp_path):
-    run = qmodel.run("gym:Pond-v0", tmp_path, explore=True, steps=6000)
-    goal = "observation.0 > 0.85, observation.1 > 0.45, observation.1 < 0.55"
-    assert sum(e.reached for e in episodes("Pond-v0", run, goal, 5)) >= 4
+@pytest.mark.parametrize("name", ["Pond-v0", "Gale-v0"])
+def test_it_steers_round_what_ends_an_episode_or_bars_the_way(tmp_path, name):
+    run = qmodel.run(f"gym:{name}", tmp_path, explore=True, steps=6000)
+    assert sum(e.reached for e in episodes(name, run, ACROSS, 5)) >= 4
 
 
 @pytest.mark.parametrize(
-    ("run", "damage"),
+    ("file", "name", "goal"),
     [
-        ("car", lambda fine: fine["change"]["weights"].pop()),
-        ("car", lambda fine: fine["change"]["weights"][0][0].pop()),
-        ("car", lambda fine: fine["change"]["cuts"].__setitem__(0, [5, 0, 0.0])),
-        ("car", lambda fine: fine.update(high=fine["low"])),
-        ("cliff", lambda fine: fine["points"].pop()),
-        ("cliff", lambda fine: fine["actions"].pop()),
+        ("car.json", "MountainCar-v0", "observation.0 >= 0.5"),
+        ("cliff.json", "CliffWalking-v1", "observation.0 = 47"),
     ],
 )
-def test_a_damaged_fine_model_is_refused(request, tmp_path, run, damage):
-    model = json.loads((request.getfixturevalue(run).folder / "model.json").read_text())
-    damage(model["fine"])
+def test_a_model_of_format_1_keeps_its_states_and_still_steers(tmp_path, file, name, goal):
+    old, model = json.loads((STORED / file).read_text()), qmodel.load(STORED / file)
+    labels = [(state["id"], state["label"]) for state in old["systems"][0]["states"]]
+    assert [(state.id, state.label) for state in model.systems[0].states] == labels
+    save_model(model, tmp_path / "model.json")
+    assert qmodel.load(tmp_path) == model and labels[0][1] in qmodel.show(model)
+    run = qmodel.run(f"gym:{name}", tmp_path / "goal", model=STORED / file, goal=goal)
+    assert run.reached and not qmodel.check(model, run.folder / "trace.csv").surprises
+
+
+def first_flow(model):
+    return model["systems"][0]["modes"][0]["flows"]["observation.0"]
+
+
+@pytest.mark.parametrize(
+    ("file", "damage"),
+    [
+        ("car.json", lambda model: model["fine"]["change"]["weights"].pop()),
+        ("car.json", lambda model: model["fine"]["change"]["weights"][0][0].pop()),
+        ("car.json", lambda model: model["fine"]["change"]["cuts"].__setitem__(0, [5, 0, 0.0])),
+        ("car.json", lambda model: model["fine"].update(high=model["fine"]["low"])),
+        ("cliff.json", lambda model: model["fine"]["points"].pop()),
+        ("cliff.json", lambda model: model["fine"]["actions"].pop()),
+        (None, lambda model: first_flow(model).update(within=[1, 1])),
+        (None, lambda model: first_flow(model).pop("within")),
+        (None, lambda model: model["endings"][0][0].update(variable="nothing")),
+    ],
+)
+def test_damaged_steps_are_refused(car, tmp_path, file, damage):
+    model = json.loads((STORED / file if file else car.folder / "model.json").read_text())
+    damage(model)
     (tmp_path / "model.json").write_text(json.dumps(model))
     with pytest.raises(QModelError, match="damaged"):
         qmodel.load(tmp_path)

@@ -8,6 +8,7 @@ import numpy as np
 
 from qmodel.errors import QModelError
 from qmodel.model.model import Model
+from qmodel.model.stepwise import acts_at_every_step
 from qmodel.monitoring.tracking import Tracker
 from qmodel.perception.space import Value
 from qmodel.planning.goal import met
@@ -15,7 +16,7 @@ from qmodel.planning.machine import Machine
 from qmodel.planning.planner import Lines
 from qmodel.planning.policy import SURE, Key, Policy, key_of
 from qmodel.planning.start import tracked
-from qmodel.planning.steering import steer, suits
+from qmodel.planning.steering import dynamics_for, steer
 from qmodel.planning.task import Node, Option, Task
 from qmodel.trace.trace import JOIN, TRUNCATED, Trace
 from qmodel.worlds.world import Snapshot, World
@@ -78,14 +79,15 @@ class Actor:
     def _decide(self) -> Iterator[Option]:
         """What to do in each row."""
         task = self._task
-        if self.model.fine and suits(self.model, task.goal, self.world.actions):
-            yield from steer(self.model.fine, task.goal, lambda: self._values, self._allows)
+        if dynamics := dynamics_for(self.model, task.goal, self.world.actions):
+            yield from steer(dynamics, task.goal, lambda: self._values, self._allows)
             raise GivenUp("no way to it is known from here")
         for test in task.aside:
             if not met((test,), self._values):
                 raise GivenUp(f"no action was seen to change {test.variable}")
         if self._glance() > 1:
             yield from [None] * (self._glance() - len(self._rows))  # A trend takes rows to show.
+        stepwise = acts_at_every_step(self.model)
         waiting_in, waited, lost = tuple[str, ...](), 0, 0
         while True:
             key = self._plan()
@@ -94,7 +96,8 @@ class Actor:
             # Not at once: the tracker may yet find its place, or an effect be late to show.
             there = self._policy.success(key)
             late = max(map(Machine.usual_stay, task.machines, node), default=0) if there else 0
-            if lost > 10 * self._glance() + late / self.model.step:
+            seen = stepwise and not any(machine.system.hidden for machine in task.machines)
+            if lost > (0 if seen else 10 * self._glance() + late / self.model.step):
                 raise GivenUp("the values fell short of it" if there else task.why_not(node))
             if option is not None and self._allows(option):
                 waited = 0
@@ -103,7 +106,7 @@ class Actor:
             waited, waiting_in = waited * (task.ids(node) == waiting_in) + 1, task.ids(node)
             overdue = waited > self._patience(node)
             # It may be allowed soon, but a world that acts at every step would not stay for that.
-            if option is not None and (overdue or self.model.fine):
+            if option is not None and (overdue or stepwise):
                 waited = 0
                 self._avoid(node, option, f"{option} was not allowed in {task.label(node)}")
             elif overdue:

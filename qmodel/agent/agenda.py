@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints, changes, examples, grouped, latest, runs
-from qmodel.model.fine import counted
-from qmodel.planning.prospects import prospects, tries
+from qmodel.learning.stepwise import counted
+from qmodel.planning.iteration import action_values, tries
 from qmodel.trace.trace import Trace
 
 DISCOUNT = 0.9
@@ -165,7 +165,7 @@ class Agenda:
     def worths(self, state: int) -> Floats:
         """The best prize that each option has or leads on to from here; and last, a reset."""
         prize = self._prizes()
-        worths = np.maximum(prize, prospects(self._moves, prize, DISCOUNT))
+        worths = np.maximum(prize, action_values(self._moves, prize, DISCOUNT))
         here = worths[state] * 0.5 ** self.vain[state]
         return np.append(here, DISCOUNT**3 * worths.max(1)[self._start].mean())
 

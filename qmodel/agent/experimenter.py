@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from qmodel.agent.agenda import QUIET_ROWS, Agenda
-from qmodel.agent.outlook import Outlook
+from qmodel.agent.knowledge import Knowledge
 from qmodel.agent.records import Records
 from qmodel.agent.teacher import Step
-from qmodel.planning.prospects import best
+from qmodel.planning.iteration import best
 from qmodel.trace.trace import Trace
 from qmodel.worlds.world import Snapshot
 
@@ -41,14 +41,14 @@ class Experimenter:
         self.brief = self.rest * 2 // 5
         self.pause = max(self.brief, 15)
         """The least rows at rest before a try, so that each effect has one cause."""
-        self.outlook = Outlook(trace, actions, [], self.long, self.brief)
+        self.knowledge = Knowledge(trace, actions, [], self.long, self.brief)
         self.resets = self.news = 0
         """The resets that it chose, and the last row in which a record was broken."""
 
     def see(self, snapshot: Snapshot) -> None:
         self.rows += 1
         self.recent.append(snapshot)
-        self.outlook.see(snapshot)
+        self.knowledge.see(snapshot)
         self.records.see(snapshot.values, snapshot.time == 0)
         if self.records.broken:
             self.news = self.rows
@@ -62,12 +62,14 @@ class Experimenter:
     def _experiments(self) -> Iterator[Step]:
         yield from [()] * self.rest
         while True:
-            if self.news > self.outlook.rows:
+            if self.news > self.knowledge.rows:
                 yield from self._watch()
-            if self.rows > self.outlook.rows * (1.03 if self.news > self.outlook.rows else 1.12):
+            if self.rows > self.knowledge.rows * (
+                1.03 if self.news > self.knowledge.rows else 1.12
+            ):
                 self._learn()
             worth, machine, option = self._choose()
-            if worth < ENOUGH and self.rows > 1.02 * self.outlook.rows:
+            if worth < ENOUGH and self.rows > 1.02 * self.knowledge.rows:
                 self._learn()
                 continue
             if worth < ENOUGH:
@@ -82,15 +84,17 @@ class Experimenter:
                 yield from self._try(machine, option)
 
     def _learn(self) -> None:
-        self.outlook = Outlook(self.recorded(), self.actions, self.recent, self.long, self.brief)
+        self.knowledge = Knowledge(
+            self.recorded(), self.actions, self.recent, self.long, self.brief
+        )
 
     def _choose(self) -> tuple[float, int, int | None]:
         """The best prize in reach, the machine that has it, and what to do now; None resets."""
-        outlook = self.outlook
-        worths = np.array(list(map(Agenda.worths, outlook.agendas, outlook.states)))
+        knowledge = self.knowledge
+        worths = np.array(list(map(Agenda.worths, knowledge.agendas, knowledge.states)))
         worths[:, -1] *= 0.97**self.resets  # No count would ever tell of a reset in vain.
         # Of the machines with enough left to try, one that has had much attention gives way.
-        ranks = worths / np.array([[np.sqrt(1 + a.effort / 20)] for a in outlook.agendas])
+        ranks = worths / np.array([[np.sqrt(1 + a.effort / 20)] for a in knowledge.agendas])
         ranks *= worths >= min(ENOUGH, worths.max())
         machine, option = divmod(best(ranks.ravel(), self.random), worths.shape[1])
         return float(worths.max()), machine, option if option <= len(self.actions) else None
@@ -104,51 +108,51 @@ class Experimenter:
             yield ()
 
     def _wait(self, machine: int) -> Iterator[Step]:
-        agenda, state = self.outlook.agendas[machine], self.outlook.states[machine]
+        agenda, state = self.knowledge.agendas[machine], self.knowledge.states[machine]
         yield from self._stay(machine, int(agenda.patience[state]))
-        in_vain = self.outlook.states[machine] == state
+        in_vain = self.knowledge.states[machine] == state
         agenda.tried[state, -1] += agenda.waste[state] if in_vain else 1
 
     def _stay(self, machine: int, rows: int) -> Iterator[Step]:
-        state = self.outlook.states[machine]
+        state = self.knowledge.states[machine]
         for _ in range(rows):
             yield ()
-            if self.outlook.states[machine] != state:
+            if self.knowledge.states[machine] != state:
                 return
 
     def _try(self, machine: int, action: int) -> Iterator[Step]:
-        outlook = self.outlook
-        agenda, state = outlook.agendas[machine], outlook.states[machine]
+        knowledge = self.knowledge
+        agenda, state = knowledge.agendas[machine], knowledge.states[machine]
         if agenda.influences[action]:
             # A process is interrupted anywhere along its way, and a rest only once it is plain.
             age = min(agenda.lasts[state], QUIET_ROWS) * self.random.uniform(0.35, 0.8)
             if not agenda.moving[state] or agenda.lasts[state] == np.inf:
                 age = min(age, self.pause * self.random.uniform(1, 2))
-            yield from self._stay(machine, int(age) - outlook.ages[machine])
+            yield from self._stay(machine, int(age) - knowledge.ages[machine])
             # With and without what may turn something hidden, so that the outcomes can be compared.
             silent = np.flatnonzero(agenda.silent[state])
             if len(silent) and action not in silent:
                 for _ in range(SLIPS[int(agenda.tried[state, action]) % len(SLIPS)]):
-                    if outlook.states[machine] == state:
+                    if knowledge.states[machine] == state:
                         yield from self._do(machine, int(self.random.choice(silent)))
                         yield from self._stay(machine, self.pause)
-            if outlook.states[machine] != state:
+            if knowledge.states[machine] != state:
                 agenda.tried[state, action] += 0.3  # It may be too brief to act in.
                 return
         yield from self._do(machine, action)
 
     def _do(self, machine: int, action: int) -> Iterator[Step]:
-        outlook = self.outlook
-        agenda, before = outlook.agendas[machine], outlook.states
+        knowledge = self.knowledge
+        agenda, before = knowledge.agendas[machine], knowledge.states
         # Once its quick tries have shown nothing, an idle action is given time for a late effect.
         slow = agenda.hasty[action] and agenda.tried[before[machine], action] > 0
         # One that is not allowed counts as tried in vain, or its prize would beckon for ever.
         yield tuple(filter(self.recent[-1].allows, [self.actions[action]]))
-        yield from [()] * (max(outlook.lag, self.long * slow) - 1)
+        yield from [()] * (max(knowledge.lag, self.long * slow) - 1)
         late = agenda.influences[action] and not agenda.prompt[action]
-        if late and outlook.states[machine] == before[machine]:
+        if late and knowledge.states[machine] == before[machine]:
             yield from self._stay(machine, int(self.long * self.random.uniform(0.3, 1)))
-        for each, was, now in zip(outlook.agendas, before, outlook.states, strict=True):
+        for each, was, now in zip(knowledge.agendas, before, knowledge.states, strict=True):
             each.tried[was, action] += 1
             each.vain[was, action] = (each.vain[was, action] + 1) * (was == now)
             each.hasty[action] &= not slow

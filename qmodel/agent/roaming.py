@@ -1,4 +1,4 @@
-"""Exploring a world that takes an action at every step, with the fine model."""
+"""Exploring a world that takes an action at every step."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -6,15 +6,19 @@ import numpy as np
 
 from qmodel.agent.teacher import Step
 from qmodel.arrays import Floats, Ints
-from qmodel.model.fine import Flow, Table, learn_fine
+from qmodel.learning.stepwise import Steps, counted
+from qmodel.model.dynamics import Dynamics
+from qmodel.model.stepwise import Table
 from qmodel.perception.space import Value
-from qmodel.planning.prospects import best, prospects, search, tries
-from qmodel.planning.steering import mask_of, places_of, point_of
+from qmodel.planning.iteration import action_values, best, tries
+from qmodel.planning.steering import mask_of, point_of, search
 from qmodel.trace.trace import Trace
 from qmodel.worlds.world import Snapshot
 
 _LEAST_ROWS = 10_000
 """Before this, a lull in what is new may be bad luck."""
+_FEW_MOVES, _FEW_BOXES = 0.002, 0.05
+"""The shares of a table's moves, and of the boxes visited, that count as next to nothing new."""
 _LONGEST_EPISODE = 2000
 """A world with no time limit may have traps that do not end the episode."""
 _BOXES = 20_000
@@ -44,7 +48,7 @@ class Roamer:
             self.masked[frozenset(snapshot.values.items())] = snapshot
 
     def steps(self) -> Iterator[Step]:
-        """An allowed action for each step. A fine model has only those that were tried."""
+        """An allowed action for each step. What is learned has only those that were tried."""
         untried, rounds = list(self.actions), self._rounds()
         while True:
             allowed = self.actions if self.now.allowed is None else self.now.allowed
@@ -64,16 +68,20 @@ class Roamer:
         """Until a third of the trace has shown next to nothing new."""
         while True:
             trace = self.recorded()
-            fine = learn_fine(trace)
-            if isinstance(fine, Table):
-                novelty, rows = _novelty(trace, fine), max(20, len(trace) // 100)
-                round_ = self._through_table(fine)
-            elif isinstance(fine, Flow):
-                novelty, rows = _novelty(trace, fine), max(200, len(trace) // 4)
-                round_ = self._through_flow(fine, trace)
+            if not (steps := Steps.of(trace)):
+                stale, rows, round_ = False, len(trace), self._at_random(len(trace))
+            elif table := steps.table():
+                _, move = counted(
+                    steps.point[steps.rows - 1], steps.action[steps.rows], steps.point[steps.rows]
+                )
+                stale, rows = _novelty(move) < _FEW_MOVES, max(20, len(trace) // 100)
+                round_ = self._through_table(table)
             else:
-                novelty, rows, round_ = 1.0, len(trace), self._at_random(len(trace))
-            if len(trace) > _LEAST_ROWS and novelty < (0.002 if isinstance(fine, Table) else 0.05):
+                dynamics = steps.dynamics()
+                boxes = _boxes(dynamics.scaled(steps.values))
+                stale, rows = _novelty(boxes) < _FEW_BOXES, max(200, len(trace) // 4)
+                round_ = self._through_flows(dynamics, np.bincount(boxes, minlength=_SLOTS))
+            if len(trace) > _LEAST_ROWS and stale:
                 return
             for _, action in zip(range(rows), round_, strict=False):
                 yield action
@@ -87,14 +95,15 @@ class Roamer:
             yield action
 
     def _through_table(self, table: Table) -> Choices:
-        places, moves = places_of(table), np.array(table.moves)
+        moves, going_on = table.moves, np.flatnonzero(~table.ends).tolist()
+        places = {tuple(table.points[at].tolist()): at for at in going_on}
         tried = tries(moves, len(table.points), len(table.actions))
         prize = (1 + 3 * tried) ** -0.5
         prize[table.ends] = 0
         for point, place in places.items() if self.masked else ():
             if seen := self.masked.get(frozenset(zip(table.variables, point, strict=True))):
                 prize[place] *= mask_of(seen.allows, table.actions)
-        ahead = prospects(moves, prize, 0.97)
+        ahead = action_values(moves, prize, 0.97)
         while True:
             point = tuple(point_of(self.now.values, table.variables))
             if (place := places.setdefault(point, len(tried))) == len(tried):
@@ -105,24 +114,22 @@ class Roamer:
             ahead[place, action] *= 0.97  # Its prize may be gone by now: do not circle for it.
             yield table.actions[action]
 
-    def _through_flow(self, flow: Flow, trace: Trace) -> Choices:
-        visits = np.bincount(_boxes(_points(trace, flow)), minlength=_SLOTS)
-
+    def _through_flows(self, dynamics: Dynamics, visits: Ints) -> Choices:
         def worth(points: Floats) -> Floats:
-            return np.asarray((1 + visits[_boxes(points)] + 30 * flow.ends(points)) ** -0.5)
+            return np.asarray((1 + visits[_boxes(points)] + 30 * dynamics.ends(points)) ** -0.5)
 
         def here() -> Floats:
-            return np.nan_to_num(flow.scaled(point_of(self.now.values, flow.variables)))
+            return np.nan_to_num(dynamics.scaled(point_of(self.now.values, dynamics.variables)))
 
         while True:
-            aim = worth if self.random.random() < 0.8 else self._record(len(flow.variables))
-            allowed = mask_of(self.now.allows, flow.actions)
+            aim = worth if self.random.random() < 0.8 else self._record(len(dynamics.variables))
+            allowed = mask_of(self.now.allows, dynamics.actions)
             if not allowed.any():
                 yield from self._at_random(1)
                 continue
-            route = search(flow, here(), allowed, aim, _HORIZON, _WIDTH, self.random)
+            route = search(dynamics, here(), allowed, aim, _HORIZON, _WIDTH, self.random)
             for action, expected in zip(route.actions, route.points, strict=True):
-                yield flow.actions[action]
+                yield dynamics.actions[action]
                 point = here()
                 visits[_boxes(point[None])] += 1
                 if np.abs(point - expected).max() > _ASTRAY:
@@ -137,11 +144,6 @@ class Roamer:
         return lambda points: side * points[:, variable] / 1.15
 
 
-def _points(trace: Trace, flow: Flow) -> Floats:
-    values = np.column_stack([trace.variables[name] for name in flow.variables])
-    return np.nan_to_num(flow.scaled(values))
-
-
 def _boxes(points: Floats) -> Ints:
     size = points.shape[1]
     side = int(np.clip(_BOXES ** (1 / size), 3, 30))
@@ -149,10 +151,6 @@ def _boxes(points: Floats) -> Ints:
     return np.asarray(box @ (side + 2) ** np.arange(size) % _SLOTS)
 
 
-def _novelty(trace: Trace, fine: Table | Flow) -> float:
-    """The share of the boxes, or of the table's moves, that only the trace's last third shows."""
-    early = trace.rows(0, 2 * len(trace) // 3)
-    if isinstance(fine, Flow):
-        return 1 - len(set(_boxes(_points(early, fine)))) / len(set(_boxes(_points(trace, fine))))
-    before = learn_fine(early) if len(trace) > _LEAST_ROWS else None
-    return 1 - len(before.moves) / len(fine.moves) if isinstance(before, Table) else 1.0
+def _novelty(seen: Ints) -> float:
+    """The share of the things seen that only the last third shows."""
+    return 1 - len(np.unique(seen[: 2 * len(seen) // 3])) / len(np.unique(seen))

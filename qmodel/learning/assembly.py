@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from qmodel.arrays import Ints
-from qmodel.model.fine import learn_fine
 from qmodel.model.model import Context, Model, System
 from qmodel.perception.space import Categories, Condition
 from qmodel.perception.triples import Sense
@@ -59,7 +58,6 @@ def assemble(
         rows=len(trace),
         step=float(f"{trace.step:.9g}"),
         time_unit=trace.time_unit,
-        fine=learn_fine(trace),
     )
     model.parse_names()
     return Learned(model, {system.name: state for system, state in systems})

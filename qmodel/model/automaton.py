@@ -240,7 +240,7 @@ class Automaton:
         )
         (low, high), (least, greatest) = self.limits[name], self.ranges[name]
         far = self.spans[name] * (1 if feeds else RUNAWAY)
-        return max(low, least - far), min(high, greatest + far)
+        return flow.within or (max(low, least - far), min(high, greatest + far))
 
     def distance(self, state: State, values: Mapping[str, float], blur: float = 0.0) -> float:
         """How far these numbers are outside the state's regions, as shares of their ranges."""

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from qmodel.perception.space import Condition
+
 
 class Factor(Struct, frozen=True, omit_defaults=True):
     variable: str
@@ -9,10 +11,12 @@ class Factor(Struct, frozen=True, omit_defaults=True):
     power: int = 1
 
 
-class Term(Struct, frozen=True):
+class Term(Struct, frozen=True, omit_defaults=True):
     weight: float
     factors: tuple[Factor, ...] = ()
     """Their product. With none, the term is a constant."""
+    when: tuple[Condition, ...] = ()
+    """It counts only where these tests hold. One on `action` makes the action an input."""
 
 
 class Flow(Struct, frozen=True, omit_defaults=True):
@@ -29,6 +33,9 @@ class Flow(Struct, frozen=True, omit_defaults=True):
     """The correlation of what is left unexplained, from one window to the next."""
     noise: float = 0.0
     """The standard deviation of a reading's error, which longer windows average away."""
+    within: tuple[float, float] | None = None
+    """Only for a flow of single steps, whose terms are of the values before the step: the least
+    and the greatest value seen."""
 
 
 class Reset(Struct, frozen=True):

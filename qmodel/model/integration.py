@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from qmodel.model.automaton import STAYED
-from qmodel.model.flow import Flow
+from qmodel.model.flow import Flow, Term
 from qmodel.perception.space import Categories, Condition, Interval
 from qmodel.trace.derived import name_of, parse
 from qmodel.trace.trace import ELAPSED
@@ -37,12 +37,14 @@ class Layout:
 
     def step(self, flows: Mapping[str, Flow], bounds: Mapping[str, tuple[float, float]]) -> Step:
         """The classical Runge-Kutta step. Any other variable is an input, taken at mid-step."""
+        if any(flow.within for flow in flows.values()):
+            return self._single_step(flows, bounds)
         factors = {f for flow in flows.values() for term in flow.terms for f in term.factors}
         own = [self.place[name] + k for name in flows for k in range(self.depth)]
         inputs = {self.place[f.variable] + f.derivative for f in factors}.difference(own)
         moved = [self.place[name] + k for name, flow in flows.items() for k in range(flow.order)]
         laws = [
-            f"v{self.place[name] + flow.order} = {self._sum(flow)}"
+            f"v{self.place[name] + flow.order} = {' + '.join(map(self._product, flow.terms)) or 0}"
             for name, flow in sorted(flows.items(), key=lambda pair: pair[1].order)
         ]
         lines = [f"v{i} = s{i} = y[{i}]" for i in own]
@@ -63,10 +65,23 @@ class Layout:
         step: Step = self._compiled("y, h", lines)
         return step
 
+    def _single_step(
+        self, flows: Mapping[str, Flow], bounds: Mapping[str, tuple[float, float]]
+    ) -> Step:
+        """Euler's step, which is what such flows were fitted to."""
+        lines = [f"v{at} = y[{at}]" for at in self.place.values()]
+        for name, flow in flows.items():
+            # Term by term, since there may be more than one expression can hold.
+            terms = (f"if {self._all(t.when)}: d += {self._product(t)}" for t in flow.terms)
+            lines += ["d = 0.0", *terms, f"d{self.place[name]} = d"]
+        for name in flows:
+            at, (low, high) = self.place[name], bounds[name]
+            lines += [f"y[{at}] += h * d{at}", f"stop(y, {at}, v{at}, {low}, {high})"]
+        step: Step = self._compiled("y, h", lines)
+        return step
+
     def test(self, when: Iterable[Condition]) -> Test:
-        test: Test = self._compiled(
-            "y, mode, location", [f"return {' and '.join(map(self._holds, when)) or True}"]
-        )
+        test: Test = self._compiled("y, mode, location", [f"return {self._all(when)}"])
         return test
 
     def _compiled(self, parameters: str, lines: list[str]) -> Any:
@@ -80,15 +95,15 @@ class Layout:
         if (bounded := min(max(value, min(low, before)), max(high, before))) != values[at]:
             values[at : at + self.depth] = [bounded] + [0.0] * (self.depth - 1)
 
-    def _sum(self, flow: Flow) -> str:
-        terms = []
-        for term in flow.terms:
-            text = str(float(term.weight))
-            for factor in term.factors:
-                value = f"v{self.place[factor.variable] + factor.derivative}"
-                text += f" * {value}" * factor.power + f" / ({value} or inf)" * -factor.power
-            terms.append(text)
-        return " + ".join(terms) or "0.0"
+    def _product(self, term: Term) -> str:
+        text = str(float(term.weight))
+        for factor in term.factors:
+            value = f"v{self.place[factor.variable] + factor.derivative}"
+            text += f" * {value}" * factor.power + f" / ({value} or inf)" * -factor.power
+        return text
+
+    def _all(self, when: Iterable[Condition]) -> str:
+        return " and ".join(map(self._holds, when)) or "True"
 
     def _holds(self, test: Condition) -> str:
         value, region = self._value(ast.Constant(test.variable)), test.region

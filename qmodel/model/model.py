@@ -3,7 +3,6 @@
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from qmodel.model.fine import Fine
 from qmodel.model.flow import Flow, Reset
 from qmodel.perception.space import Categories, Condition, Region
 from qmodel.perception.triples import Sense
@@ -168,8 +167,8 @@ class Model(RuleSet, kw_only=True):
     step: float = 1.0
     """The usual time from one row to the next."""
     time_unit: TimeUnit = "s"
-    fine: Fine | None = None
-    """For steering, in a world that takes an action at every step."""
+    endings: list[tuple[Condition, ...]] = []
+    """Guards that each end an episode, for a model with flows of single steps."""
     reading: Reading = field(default_factory=Reading)
     """How its log was read, and so how others are."""
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from qmodel.arrays import Bools, Floats, Ints, changes, filled, latest, runs
 from qmodel.errors import QModelError
@@ -16,12 +17,13 @@ from qmodel.model.integration import Layout
 from qmodel.model.model import Model, State, System
 from qmodel.model.player import Player
 from qmodel.model.readings import actions_of, by_row, cleaned
+from qmodel.model.stepwise import one_state, stepwise_flows
 from qmodel.perception.space import Categories
 from qmodel.trace.derived import derive, mentioned
 from qmodel.trace.join import recoded
 from qmodel.trace.sample import take
 from qmodel.trace.table import quoted, some
-from qmodel.trace.trace import ELAPSED, Trace
+from qmodel.trace.trace import ACTION, ELAPSED, Trace
 
 MOST_STEPS = 5_000_000
 """Between the rows, in all: about a minute's work."""
@@ -66,7 +68,7 @@ def simulate(model: Model, trace: Trace, decode: Decoder) -> Trace:
     trace = _with_categories(model, trace)
     referred = _referred(model)
     derived = {name: text for name, text in model.derived.items() if name in referred}
-    run = _Run(model, cleaned(derive(trace, derived), model.senses), decode)
+    run = _Run(*_as_one(model, cleaned(derive(trace, derived), model.senses)), decode)
     variables, held = {}, []
     for name, values in trace.variables.items():
         last = np.maximum(_last_rows(trace, values)[trace.episode], run.starts[trace.episode] - 1)
@@ -79,6 +81,17 @@ def simulate(model: Model, trace: Trace, decode: Decoder) -> Trace:
             held += [name] * bool(kept.any() and name not in trace.controls)
     notes = [f"The model does not play {some(held)}: held at the last value."] * bool(held)
     return replace(trace, variables=variables, notes=(*trace.notes, *notes, *run.notes()))
+
+
+def _as_one(model: Model, trace: Trace) -> tuple[Model, Trace]:
+    """Flows of single steps are taken all at once, with the action as a variable."""
+    if not (flows := stepwise_flows(model)):
+        return model, trace
+    action, names = by_row(trace.actions, trace.actions, len(trace))
+    variables = trace.variables | {ACTION: action.astype(float)}
+    categories = trace.categories | {ACTION: tuple(name or "" for name in names)}
+    whole = structs.replace(model, systems=[one_state(flows, model.rows)], controls=[])
+    return whole, replace(trace, variables=variables, categories=categories)
 
 
 def _with_categories(model: Model, trace: Trace) -> Trace:
@@ -114,6 +127,7 @@ class _Run:
         self.ends = self.starts + lengths - 1
         self.own = {name for s in model.systems for name in s.variables} - {*model.controls}
         names = list(dict.fromkeys([*model.senses, *_in_flows(model), *needs(model)]))
+        names += [ACTION] * (ACTION in trace.categories)
         flows = [f for s in model.systems for mode in s.modes for f in mode.flows.values()]
         depths = [f.order for f in flows]
         depths += [r.derivative for s in model.systems for t in s.observed for r in t.resets]
@@ -211,7 +225,7 @@ class _Run:
         # A single row has no trends, so it would pass for a state of rest.
         told = np.where(played & (begins > self.starts), begins, -1)
         rows = np.flatnonzero(np.arange(len(trace)) <= told[trace.episode])
-        if len(rows):
+        if len(rows) and len(system.states) + len(system.transitions) > 1:
             state = decode(system, part := take(trace, rows))
             located = [automaton.location.get(s.id, automaton.locations[0]) for s in system.states]
             location = rows[_since(located, state, part.first)]
@@ -256,6 +270,8 @@ class _Run:
             self.values[at] = float(typical(quality)) if quality else 0.0
         if row < 0 or self.trace.first[row]:
             self.values[at + 1] = quality.rate if quality else 0.0
+            return
+        if flow.within:
             return
         width = max(round(flow.window / self.model.step), 1)
         fewest, first = flow.order + 2, self.starts[self.trace.episode[row]]

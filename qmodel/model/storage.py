@@ -40,7 +40,9 @@ def load_model(path: Path | str) -> Model:
             )
         model = msgspec.json.decode(text, type=Model, dec_hook=_region)
         validate(model)
-        migrate(model)
+        if found < FORMAT:
+            migrate(model, text)
+            validate(model)
     except OSError as error:
         raise QModelError(f"Cannot read the model {path}: {error.strerror}.") from None
     except (msgspec.DecodeError, ValueError, RecursionError) as error:

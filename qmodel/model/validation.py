@@ -8,8 +8,10 @@ from msgspec.structs import astuple
 from qmodel.model.flow import Flow
 from qmodel.model.model import Duration, Model, State, System
 from qmodel.model.readings import alphabet
+from qmodel.model.stepwise import stepwise_flows
 from qmodel.perception.space import Categories, Interval, Region, Space
 from qmodel.perception.triples import Sense
+from qmodel.trace.trace import ACTION
 
 _MOST = 10**12
 """No count of rows is greater."""
@@ -42,6 +44,22 @@ def validate(model: Model) -> None:
         _require(model.format == 1 or _has_modes(system), f"the modes of {system.name!r}")
     starts = {(system.name, state.id) for system in model.systems for state in system.states}
     _require(starts >= set(model.start.items()), "the start")
+    _require(model.format == 1 or _can_step(model), "the flows of single steps, or the endings")
+
+
+def _can_step(model: Model) -> bool:
+    flows = stepwise_flows(model)
+    terms = [term for flow in flows.values() for term in flow.terms]
+    guards = [*model.endings, *(term.when for term in terms)]
+    tested = {test.variable for when in guards for test in when} - {ACTION, *model.derived}
+    return (
+        all(
+            flow.order == 1 and flow.within and flow.within[0] < flow.within[1]
+            for flow in flows.values()
+        )
+        and all(f.variable in flows and f.power > 0 for term in terms for f in term.factors)
+        and tested <= flows.keys()
+    )
 
 
 def _validate_system(system: System, model: Model) -> None:

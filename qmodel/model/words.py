@@ -18,6 +18,8 @@ _LONG_UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+MOST_TERMS = 12
+"""Of an equation, that are written out."""
 
 
 def one_line(text: str) -> str:
@@ -156,7 +158,7 @@ def influence_texts(system: System, state: State, time_unit: str) -> list[str]:
 
 def flow_text(name: str, flow: Flow, time_unit: str = "s") -> str:
     """As in "level stays at 10", "level +2.5/s" or "x' = 1.4 - 2 x"."""
-    if flow.order < 2 and not any(term.factors for term in flow.terms):
+    if flow.order < 2 and not any(term.factors or term.when for term in flow.terms):
         amount = sum(term.weight for term in flow.terms)
         if not flow.order:
             return f"{name} stays at {rounded(amount)}"
@@ -165,16 +167,19 @@ def flow_text(name: str, flow: Flow, time_unit: str = "s") -> str:
             f"{name} {'+' * (amount > 0)}{rounded(amount)}/{per}" if amount else f"{name} is steady"
         )
     right = ""
-    for term in flow.terms:
+    for term in flow.terms[:MOST_TERMS]:
         weight = rounded(abs(term.weight))
         over = [_factor_text(factor) for factor in term.factors if factor.power > 0]
         under = [_factor_text(factor) for factor in term.factors if factor.power < 0]
         size = " / ".join([" ".join(over if over and weight == "1" else [weight, *over]), *under])
+        size += f" [{conditions_text(term.when)}]" * bool(term.when)
         right += (
             f" {'-' if term.weight < 0 else '+'} {size}"
             if right
             else "-" * (term.weight < 0) + size
         )
+    if len(flow.terms) > MOST_TERMS:
+        right += f" and {counted(len(flow.terms) - MOST_TERMS, 'more term')}"
     return f"{_factor_text(Factor(name, flow.order))} = {right or 0}"
 
 

@@ -20,7 +20,7 @@ from qmodel.worlds.world import Snapshot
 _MOST_COMBINATIONS = 40
 
 
-class Outlook:
+class Knowledge:
     """The model of a trace, followed live, with an agenda for each machine.
 
     The machines are the model's systems; each variable that an action seems to change and that no
@@ -44,22 +44,24 @@ class Outlook:
         self.lag = 2 + min(max((s.lag for s in senses.values()), default=1), 10)
         deeds = Deeds.of(trace, actions, self.lag, long, brief)
         readings = {name: read(trace, name, sense) for name, sense in senses.items()}
-        sway = {name: influence(readings[name], trace.first, deeds) for name in senses}
+        effects = {name: influence(readings[name], trace.first, deeds) for name in senses}
         for name in (name for name, sense in senses.items() if sense.window):
             # In so short a trace a sense may be poor, but a large move is plain without one.
-            sway[name] = np.maximum(
-                sway[name], influence(_eighths(trace, name), trace.first, deeds)
+            effects[name] = np.maximum(
+                effects[name], influence(_eighths(trace, name), trace.first, deeds)
             )
-        self._loose = {name: senses[name] for name in senses if name in others and sway[name].any()}
+        self._loose = {
+            name: senses[name] for name in senses if name in others and effects[name].any()
+        }
 
-        machines = [_machine(s, states[s.name], actions, sway) for s in model.systems]
+        machines = [_machine(s, states[s.name], actions, effects) for s in model.systems]
         for machine in machines:  # What fails in most states may still be sure in one.
             machine.influences[:] = np.maximum(
                 machine.influences, influence(machine.state, trace.first, deeds)
             )
         for name, sense in self._loose.items():
             trends = decode(sense, np.arange(alphabet(sense)))[1]
-            machines.append(Machine(readings[name], trends != 0, sway[name]))
+            machines.append(Machine(readings[name], trends != 0, effects[name]))
         whole, self._combinations = _product(machines, len(trace), len(actions))
         if len(machines) == 1 or len(self._combinations) > _MOST_COMBINATIONS:
             self._combinations = {}
@@ -97,10 +99,10 @@ def _eighths(trace: Trace, name: str) -> Ints:
 
 
 def _machine(
-    system: System, state: Ints, actions: Sequence[str], sway: dict[str, Floats]
+    system: System, state: Ints, actions: Sequence[str], effects: dict[str, Floats]
 ) -> Machine:
     moving = [any(q and q.trend for q in one.values.values()) for one in system.states]
-    influences = np.max([sway[name] for name in system.variables], 0)
+    influences = np.max([effects[name] for name in system.variables], 0)
     for t in system.transitions:
         if t.action in actions and t.source != t.target and t.count > 2 and t.probability > 0.5:
             influences[actions.index(t.action)] = 1
