@@ -25,10 +25,12 @@ if TYPE_CHECKING:
         simulate,
         to_networkx,
     )
+    from qmodel.monitoring.monitor import Monitor
     from qmodel.monitoring.tracking import Tracker
     from qmodel.rules.online import OnlineRules
 
 __all__ = [
+    "Monitor",
     "OnlineRules",
     "QModelError",
     "Tracker",
@@ -45,7 +47,11 @@ __all__ = [
     "simulate",
     "to_networkx",
 ]
-_HOMES = {"OnlineRules": "qmodel.rules.online", "Tracker": "qmodel.monitoring.tracking"}
+_HOMES = {
+    "Monitor": "qmodel.monitoring.monitor",
+    "OnlineRules": "qmodel.rules.online",
+    "Tracker": "qmodel.monitoring.tracking",
+}
 
 
 def __getattr__(name: str) -> "Any":

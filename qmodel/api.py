@@ -7,7 +7,7 @@ most runs are short and importing is much of their time.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from qmodel.errors import QModelError, suggest
 from qmodel.files import write_atomically, write_table, write_together, writing
+from qmodel.model.logs import read_for, require_clock
 from qmodel.model.model import Model
 from qmodel.model.storage import MODEL_FILE, load_model, to_json
 from qmodel.outputs import claim, ending_of, keeping, protect
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from qmodel.learning.assembly import Learned
     from qmodel.monitoring.surprises import Check
     from qmodel.planning.planner import Plan
-    from qmodel.trace.rewriting import Columns, Original
+    from qmodel.trace.rewriting import Columns
     from qmodel.worlds.world import World
 
 Place = str | Path
@@ -207,9 +208,7 @@ def check(
         if rows is not None and Path(rows).resolve() == Path(visits).resolve():
             raise QModelError("--rows and --visits name the same file. Give each its own.")
     opened = load(model)
-    trace = _read_for(opened, log, reading)
-    _require_clock(opened, trace)
-    checked = check_log(opened, trace)
+    checked = check_log(opened, read_for(opened, log, reading))
     if rows is not None:
         write_table(rows, checked.columns())
     if visits is not None:
@@ -233,8 +232,8 @@ def simulate(
     if out is not None:
         protect([model, *(log if isinstance(log, list | tuple) else [log])], out, kind="simulation")
     opened, originals = load(model), list[Original]()
-    trace = _read_for(opened, log, reading, simulation.needs(opened), originals)
-    _require_clock(opened, trace)
+    trace = read_for(opened, log, reading, simulation.needs(opened), originals)
+    require_clock(opened, trace)
     played = simulation.simulate(opened, trace, partial(likeliest_alone, opened))
     columns = (originals or [Original.of_trace(trace)])[0].with_values(played)
     if out is not None:
@@ -305,39 +304,13 @@ def _learn(trace: Trace, method: str, parameters: Parameters, plain: bool) -> Le
     from qmodel.learning.learn import learn_systems
     from qmodel.learning.plain import learn_plain
     from qmodel.learning.stepwise import with_steps
+    from qmodel.monitoring.calibration import calibrate
 
     rules = find_rules(trace, method=method, parameters=parameters)
     learned = with_steps((learn_plain if plain else learn_systems)(trace, rules), trace, keep=plain)
     learned.model.reading = replace(trace.reading, units=trace.units)
+    calibrate(learned.model, trace)
     return learned
-
-
-def _require_clock(model: Model, trace: Trace) -> None:
-    if trace.time_unit != model.time_unit and len(trace) > 1:
-        raise QModelError(
-            "The log has no time column, and the model's durations are in seconds.\n"
-            "Name the column with --time, or learn from a log without one."
-        )
-
-
-def _read_for(
-    model: Model,
-    log: object,
-    reading: Mapping[str, Any],
-    also: Sequence[str] = (),
-    originals: list[Original] | None = None,
-) -> Trace:
-    """The log, read as the one that the model was learned from was."""
-    from qmodel.trace.read import read_log
-    from qmodel.trace.recall import overridden
-
-    needed, texts = model.columns()
-    options, learned = overridden(model.reading, reading)
-    keep = dict.fromkeys([*needed, *also])
-    trace = read_log(
-        log, options, keep=keep, categorical=texts, learned=learned, originals=originals
-    )
-    return trace.in_steps() if model.time_unit == "steps" else trace
 
 
 def _start(model: Model, start: object, reading: Mapping[str, Any]) -> str | Trace | None:
@@ -345,7 +318,7 @@ def _start(model: Model, start: object, reading: Mapping[str, Any]) -> str | Tra
 
     if start is None or (isinstance(start, str) and not isfile(start)):  # noqa: PTH113
         return start
-    return _read_for(model, start, reading)
+    return read_for(model, start, reading)
 
 
 _ENDINGS = ("txt", "dot", "svg", "png", "pdf", "html", "mmd")

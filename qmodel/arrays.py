@@ -1,5 +1,6 @@
 """Array types, and the few run-length idioms that every layer uses."""
 
+import math
 from itertools import accumulate
 from operator import getitem, itemgetter
 from typing import Any
@@ -89,7 +90,7 @@ def walk(moves: Ints, symbols: Ints, start: int) -> Ints:
 
 def sums(numbers: Ints, values: NDArray[Any], size: int = 0) -> Floats:
     """For each number from 0, the sum of the values, or arrays, in the rows that have it."""
-    columns = values.reshape(len(values), -1).T
+    columns = values.reshape(len(values), math.prod(values.shape[1:])).T
     totals = np.array([np.bincount(numbers, column, size) for column in columns], float)
     return totals.T.reshape(-1, *values.shape[1:])
 

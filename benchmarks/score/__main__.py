@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from benchmarks.score import automata, public, robustness, simulated, thresholds
+from benchmarks.score import alarms, automata, public, robustness, simulated, thresholds
 from benchmarks.score.summary import summary
 from benchmarks.score.task import Line, Task
 
@@ -25,6 +25,7 @@ def all_tasks(data: Path) -> list[Task]:
         *thresholds.tasks(data),
         *robustness.tasks(),
         *sorted(simulated.tasks(data), key=lambda task: task.name),
+        *alarms.tasks(data),
     ]
 
 

@@ -56,6 +56,26 @@ def robust(lines):
     return _count(same) + f"; not {missed}" * bool(missed)
 
 
+def attacks(lines):
+    [scores] = [line.scores for line in lines]
+    return "{found:.0%} found, {false events} false events, S {S:.3f}".format_map(scores or _NONE)
+
+
+def detection(lines):
+    hits, false, missed, quiet = (_total(lines, name) for name in ("TP", "FP", "FN", "TN"))
+    return f"{2 * hits / (2 * hits + false + missed or 1):.3f}, {false / (false + quiet or 1):.1%}"
+
+
+def planted(lines):
+    return f"{_total(lines, 'found')} of {_total(lines, 'planted')}"
+
+
+def healthy(lines):
+    counts = [line.scores.get("surprises", np.inf) for line in lines]
+    return f"{sum(counts)} in {len(lines)} logs, at most {max(counts)}"
+
+
+_NONE = {"found": 0, "false events": 0, "S": 0}
 WORLDS = ("valve", "dial", "workshop", "programmed", "washer", "lift", "sink")
 ROWS = [
     ("Hybrid automata, clean: one to one", "hybrid/clean/*", partial(mean, ["one to one"]), "0.97"),
@@ -68,6 +88,11 @@ ROWS = [
     *((f"{n}: balanced", f"machine/{n}", worst, "") for n in ("car", "solar", "highrack")),
     ("Changed logs: the same states and score", "robust/*", robust, "all"),
     *((f"{name}: balanced", f"world/{name}/*", worst, "") for name in WORLDS),
+    ("BATADAL's attacks", "alarms/batadal/attacks", attacks, "all, at most 1, 0.92"),
+    ("Attacks planted in its healthy year", "alarms/batadal/planted", attacks, ""),
+    ("SKAB's alarms: F1, false alarms", "alarms/skab/*", detection, "0.80, at most 10%"),
+    ("Planted faults found", "alarms/planted/*", planted, "all"),
+    ("Healthy days: surprises", "alarms/healthy/*", healthy, "at most 1 a log"),
 ]
 """The work, its tasks, how they are summed up, and the target."""
 
@@ -82,6 +107,10 @@ def summary(lines):
 
 def _scores(line):
     return [0] if line.crashed else list(line.scores.values())
+
+
+def _total(lines, name):
+    return sum(line.scores.get(name, 0) for line in lines)
 
 
 def _count(hits):

@@ -4,6 +4,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from qmodel.model.flow import Flow, Reset
+from qmodel.model.limits import Limits
 from qmodel.perception.space import Categories, Condition, Region
 from qmodel.perception.triples import Sense
 from qmodel.rules.rule import RuleSet
@@ -171,6 +172,8 @@ class Model(RuleSet, kw_only=True):
     """Guards that each end an episode, for a model with flows of single steps."""
     reading: Reading = field(default_factory=Reading)
     """How its log was read, and so how others are."""
+    limits: Limits = field(default_factory=Limits)
+    """For checking. Without them only the states, their durations and the rules are checked."""
 
     def parse_names(self) -> None:
         self.variables = {n: variable(n) for system in self.systems for n in system.variables}
@@ -195,4 +198,5 @@ class Model(RuleSet, kw_only=True):
         texts = [
             name for name, space in spaces.items() if space and isinstance(space[0], Categories)
         ]
+        texts += [name for name, sensor in self.limits.sensors.items() if sensor.categories]
         return [name for name in needed if name not in self.derived], texts

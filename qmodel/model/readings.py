@@ -86,11 +86,15 @@ def actions_of(trace: Trace, controls: Mapping[str, Sense]) -> dict[str, Ints]:
     actions = dict(trace.actions)
     for name, sense in controls.items():
         region, _ = decode(sense, read(trace, name, sense))
-        rows = np.flatnonzero(changes(region) & ~trace.first & (region >= 0))
-        for place, at in enumerate(grouped(region[rows], rows)):
-            if len(at):
-                actions[setting(name, sense.space[place].name)] = at
+        actions |= settings(name, sense, region, changes(region) & ~trace.first)
     return actions
+
+
+def settings(control: str, sense: Sense, region: Ints, moved: Bools) -> dict[str, Ints]:
+    """The actions that the moves of a control signal are, with their rows."""
+    rows = np.flatnonzero(moved & (region >= 0))
+    found = enumerate(grouped(region[rows], rows))
+    return {setting(control, sense.space[place].name): at for place, at in found if len(at)}
 
 
 def by_row(actions: Actions, chosen: Collection[str], rows: int) -> tuple[Ints, list[str | None]]:

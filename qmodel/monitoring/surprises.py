@@ -1,24 +1,26 @@
-"""Checking a log against a model: each fault as one surprise."""
+"""Checking a whole log against a model: each fault as one surprise."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qmodel.arrays import changes, runs
+from qmodel.arrays import Ints
+from qmodel.model.logs import require_clock
 from qmodel.model.model import Model
-from qmodel.monitoring.alarms import Alarm, Watch
-from qmodel.monitoring.tracking import Track, track
+from qmodel.monitoring.alarms import Alarm
+from qmodel.monitoring.changes import Change, changed
+from qmodel.monitoring.monitor import Monitor
+from qmodel.monitoring.tracking import Track
 from qmodel.monitoring.visits import visits
-from qmodel.rules.counting import holds, waits
-from qmodel.trace.derived import derive, mentioned, sources
+from qmodel.trace.derived import derive, mentioned
 from qmodel.trace.timing import parted
-from qmodel.trace.trace import ACTION, Trace
+from qmodel.trace.trace import Trace
 
-_GAP = 10
-"""The rows within which two alarms about one system are one fault."""
+_BLOCK = 1 << 14
+"""Rows: so many that Python's share is small, and so few that they stay in the cache."""
 
 
 @dataclass(frozen=True)
@@ -32,20 +34,48 @@ class Surprise:
 @dataclass(frozen=True)
 class Check:
     model: Model
-    trace: Trace
+    log: Trace
     track: Track
-    surprises: list[Surprise]
+    alarms: list[Alarm]
+    unwatched: dict[str, str]
+    """Why each column that could raise no alarm could not."""
+
+    @cached_property
+    def trace(self) -> Trace:
+        """The log with its gaps parted, and the derived variables that it has the columns for."""
+        trace = parted(self.log)
+        for name, definition in self.model.derived.items():
+            if mentioned(definition) <= trace.variables.keys():
+                trace = derive(trace, {name: definition})
+        return trace
+
+    @cached_property
+    def surprises(self) -> list[Surprise]:
+        found: dict[int, Surprise] = {}
+        for alarm in self.alarms:
+            if alarm.opens:
+                found[alarm.report] = Surprise(alarm, [])
+            else:
+                found[alarm.report].echoes.append(alarm)
+        return list(found.values())
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """The durations, rates and shares of time that differ clearly from learning."""
+        return changed(self.model, self.trace, self.track)
 
     def columns(self) -> dict[str, NDArray[Any]]:
-        """For each row: each system's likeliest state, the row's probability, and any surprise."""
-        columns: dict[str, NDArray[Any]] = {"time": self.trace.time}
+        """For each row: each system's likeliest state, the row's probability, and any alarm."""
+        columns: dict[str, NDArray[Any]] = {"time": self.log.time}
         for system in self.model.systems:
             ids = np.array([state.id for state in system.states], object)
             columns[f"state.{system.name}"] = ids[self.track.states[system.name]]
-        columns["probability"] = np.ones(len(self.trace)) * self.track.probability
-        columns["surprise"] = np.zeros(len(self.trace), np.int8)
-        for surprise in self.surprises:
-            columns["surprise"][[alarm.row for alarm in (surprise.alarm, *surprise.echoes)]] = 1
+        columns["probability"] = np.ones(len(self.log)) * self.track.probability
+        columns["surprise"], columns["alarm"] = np.zeros((2, len(self.log)), np.int8)
+        for alarm in self.alarms:
+            # That the last row is the last is not known in that row.
+            if alarm.kind != "unfinished" or alarm.began < alarm.row:
+                columns["surprise"][alarm.row] = columns["alarm"][alarm.row : alarm.ended] = 1
         return columns
 
     def visits(self) -> dict[str, NDArray[Any]]:
@@ -54,58 +84,39 @@ class Check:
 
 
 def check_log(model: Model, trace: Trace) -> Check:
-    trace = parted(trace)
-    for name, definition in model.derived.items():  # A rule may use a column that this log lacks.
-        if mentioned(definition) <= trace.variables.keys():
-            trace = derive(trace, {name: definition})
-    followed = track(model, trace)
-    alarms = [
-        alarm
-        for system in model.systems
-        for alarm in Watch(model, system, trace, followed).alarms()
-    ]
-    alarms += [a for place in range(len(model.rules)) for a in _breaches(model, trace, place)]
-    surprises: list[Surprise] = []
-    open_: list[tuple[Surprise, int]] = []
-    for alarm in sorted(alarms, key=lambda alarm: (alarm.row, alarm.rule is not None)):
-        open_ = [(s, until) for s, until in open_ if until + _GAP >= alarm.began]
-        for place, (surprise, until) in enumerate(open_):
-            if surprise.alarm.variables & alarm.variables:
-                surprise.echoes.append(alarm)
-                open_[place] = surprise, max(until, alarm.ended, alarm.mended)
-                break
-        else:
-            surprises.append(Surprise(alarm, []))
-            open_.append((surprises[-1], max(alarm.ended, alarm.mended)))
-    return Check(model, trace, followed, surprises)
+    require_clock(model, trace)
+    monitor, alarms, numbers, tracks = Monitor(model), [], [], []
+    for start in range(0, len(trace), _BLOCK):
+        found, rows, track = monitor.take(trace.rows(start, start + _BLOCK, anew=False))
+        alarms += found
+        numbers.append(rows.number)
+        tracks += [track] if track else []
+    alarms += monitor.close()
+    track = _joined(tracks, np.concatenate(numbers), len(trace))
+    return Check(model, trace, track, alarms, monitor.unwatched)
 
 
-def _breaches(model: Model, trace: Trace, place: int) -> Iterator[Alarm]:
-    """Where a rule that all but always held fails for longer than it did in the whole trace."""
-    rule = model.rules[place]
-    names = {test.variable for test in (*rule.conditions, rule.outcome)} - {ACTION}
-    if rule.probability < 0.995 or rule.support < 40 or not names <= trace.variables.keys():
-        return
-    # A deadline is learned from the longest wait so far, so a slightly longer one is no fault.
-    deadline = 2 * rule.deadline + 2 * trace.step if rule.deadline else 0
-    tried = holds(trace, rule.conditions)
-    failed = tried & (waits(trace, holds(trace, [rule.outcome])) > deadline)
-    failed &= np.isfinite(trace.variables.get(rule.outcome.variable, trace.time))
-    rows = np.flatnonzero(tried)
-    starts, lengths = runs(changes(failed[rows]) | changes(trace.episode[rows]))
-    acted = any(test.variable == ACTION for test in rule.conditions)
-    allowed = round(rule.support * (1 - rule.probability)) + (
-        int(rule.support < 300) if acted else 3
+def _joined(tracks: list[Track], numbers: Ints, rows: int) -> Track:
+    """The blocks' tracks as one. A row that the tracker was not given repeats the one before."""
+    held = np.diff(numbers, append=rows)
+
+    def joined(blocks: list[NDArray[Any]], between: int | None = None) -> NDArray[Any]:
+        values = np.concatenate(blocks)
+        if len(values) == rows or between is None:
+            return values if len(values) == rows else values.repeat(held)
+        whole = np.full(rows, between, values.dtype)
+        whole[numbers] = values
+        return whole
+
+    last = tracks[-1]
+    return Track(
+        {name: joined([each.states[name] for each in tracks]) for name in last.states},
+        {name: joined([each.confidence[name] for each in tracks]) for name in last.states},
+        {name: joined([each.chances[name] for each in tracks], 1) for name in last.states},
+        last.beliefs,
+        {
+            name: (joined([each.actions[name][0] for each in tracks], 0), names)
+            for name, (_, names) in last.actions.items()
+        },
+        {name: joined([each.readings[name] for each in tracks]) for name in last.readings},
     )
-    breach = failed[rows[starts]] & (lengths > allowed)
-    ends = np.append(np.flatnonzero(trace.first)[1:], len(trace))
-    variables = frozenset().union(*(sources(trace, name) for name in names))
-    variables = variables.union(*(s.variables for s in model.systems if variables & {*s.variables}))
-    for start, stop in zip(starts[breach], (starts + lengths)[breach], strict=True):
-        began, last = int(rows[start]), int(rows[start + allowed])
-        end = ends[trace.episode[last]]
-        row = last + int(np.searchsorted(trace.time[last:end], trace.time[last] + deadline))
-        if row < end:
-            ended = max(int(rows[stop - 1]), row) + 1
-            mended = int(rows[stop]) if stop < len(rows) else len(trace)
-            yield Alarm("broken rule", began, row, ended, variables, rule=place, mended=mended)

@@ -14,11 +14,13 @@ import numpy as np
 from qmodel.arrays import Floats, Ints, changes, examples, joint, previous, runs
 from qmodel.errors import QModelError
 from qmodel.model.model import Model, System
-from qmodel.model.readings import actions_of, alphabet, by_row, decode, encode, read, setting
+from qmodel.model.readings import alphabet, by_row, decode, encode, setting, settings
+from qmodel.monitoring.motion import Motion, shows_in_flows
 from qmodel.perception.space import Value
-from qmodel.perception.triples import Observer, Sense
+from qmodel.perception.triples import Perceiver, Sense
 from qmodel.trace.trace import JOIN, Trace
 
+Meaning = tuple[str | None, tuple[int, ...], tuple[int, ...]]
 MOST_STATES = 5000
 _STRIDE = 64
 """The rows of a quiet stretch that are followed in one array step."""
@@ -48,84 +50,133 @@ class Track:
 
 
 def track(model: Model, trace: Trace) -> Track:
-    actions = actions_of(trace, {name: model.senses[name] for name in model.controls})
-    found = Track({}, {}, {}, {}, {}, {})
-    for system in model.systems:
-        chain = Chain(model, system)
-        action, names = found.actions[system.name] = by_row(actions, chain.actions, len(trace))
-        readings = [read(trace, name, model.senses[name]) for name in system.variables]
-        found.readings.update(zip(system.variables, readings, strict=True))
-        symbol, meanings = symbols(trace, action, names, readings)
-        state, (sure, chance) = np.empty(len(trace), np.int32), np.empty((2, len(trace)))
-        belief = chain.start
-        starts, lengths = runs(changes(symbol) | trace.first)
-        for row, left, seen in zip(starts.tolist(), lengths.tolist(), symbol[starts], strict=True):
-            while left:
-                if left == 1 or len(belief) > 40:
-                    belief, chance[row] = chain.step(belief, *meanings[seen])
-                    state[row] = best = belief.argmax()
-                    sure[row], size = belief[best], 1
-                else:
-                    size = min(left, _STRIDE)
-                    beliefs, chance[row : row + size] = chain.stay(belief, size, *meanings[seen])
-                    state[row : row + size] = beliefs.argmax(1)
-                    sure[row : row + size], belief = beliefs.max(1), beliefs[-1]
-                row, left = row + size, left - size
-        found.states[system.name], found.confidence[system.name] = state, sure
-        found.chances[system.name], found.beliefs[system.name] = chance, belief
-    return found
+    return Tracker(model).follow(trace)
 
 
 def symbols(
-    trace: Trace, action: Ints, names: Sequence[str | None], readings: Sequence[Ints]
-) -> tuple[Ints, list[tuple[str | None, tuple[int, ...], tuple[int, ...]]]]:
-    """A number for each row, and what each stands for: an action, and the readings around it."""
-    earlier = [previous(reading, trace.first) for reading in readings]
-    symbol = joint(trace.first, action, *readings, *earlier)
-    meanings = [
-        (
-            names[action[row]],
-            tuple(int(before[row]) - 1 for before in earlier),
-            tuple(int(reading[row]) for reading in readings),
-        )
-        for row in examples(symbol)
-    ]
-    return symbol, meanings
+    action: Ints, names: Sequence[str | None], earlier: Sequence[Ints], readings: Sequence[Ints]
+) -> tuple[Ints, list[Meaning]]:
+    """A number for each row, and what each stands for: an action, and the readings around it.
+
+    The `earlier` readings are as `previous` gives them.
+    """
+    symbol = joint(action, *readings, *earlier)
+    rows = examples(symbol)
+    before = (np.array([each[rows] for each in earlier]).T - 1).tolist()
+    now = np.array([each[rows] for each in readings]).T.tolist()
+    done = [names[number] for number in action[rows].tolist()]
+    return symbol, list(zip(done, map(tuple, before), map(tuple, now), strict=True))
 
 
 class Tracker:
-    """Follows a live world, one snapshot at a time, at a cost that does not grow."""
+    """Follows a live world, a snapshot or a block of rows at a time, at a cost that is steady."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self._observer = model, Observer(model.senses)
+        self.model = model
+        self._perceivers = {name: Perceiver(sense) for name, sense in model.senses.items()}
+        self._codes = {name: _codes(sense) for name, sense in model.senses.items()}
         self.chains = {system.name: Chain(model, system) for system in model.systems}
         self.beliefs = {name: chain.start for name, chain in self.chains.items()}
         """For each system, the probability of each of its states."""
+        self._flows = {s.name: Motion(model, s) for s in model.systems if shows_in_flows(s)}
         self._last: dict[str, int] = {}
+        self._done: dict[str, list[str | None]] = {name: [None] for name in self.chains}
+        """The actions that each system has met, in an order that stays from block to block."""
+        self._action = dict.fromkeys(self.chains, 0)
 
     def see(
         self, values: Mapping[str, Value], actions: Iterable[str] = (), first: bool = False
     ) -> dict[str, float]:
         """Take in a row, and give the probability that each system gave to it."""
-        senses, done = self.model.senses, set(actions)
-        last = {} if first else self._last
-        triples = self._observer.see(values, not last)
-        self._last = now = {
-            name: int(encode(senses[name], np.array(triple.region), np.array(triple.trend)))
-            for name, triple in triples.items()
-        }
-        for name in self.model.controls:
-            if last.get(name, now[name]) != now[name] and triples[name].region >= 0:
-                done.add(setting(name, senses[name].space[triples[name].region].name))
+        weights = {}
+        if self._flows:
+            numbers = {n: np.array([v], float) for n, v in values.items() if not isinstance(v, str)}
+            row = Trace(np.zeros(1), numbers, np.array([first or not self._last]))
+            weights = {name: motion.weights(row, None) for name, motion in self._flows.items()}
+        return self._see(values, set(actions), first, weights)
+
+    def _see(
+        self, values: Mapping[str, Value], done: set[str], first: bool, weights: dict[str, Floats]
+    ) -> dict[str, float]:
+        last, now = {} if first else self._last, {}
+        for name, perceiver in self._perceivers.items():
+            region, trend, _ = perceiver.see(values.get(name, np.nan), not last)
+            now[name] = self._codes[name][region][trend]
+        self._last = now
+        for name in self.model.controls if last else ():
+            sense = self.model.senses[name]
+            before, region = decode(sense, np.array([last[name], now[name]]))[0]
+            if region not in (before, -1):
+                done.add(setting(name, sense.space[region].name))
         chances = {}
         for name, chain in self.chains.items():
-            self.beliefs[name], chances[name] = chain.step(
+            action = JOIN.join(sorted(done & chain.actions)) or None if done else None
+            belief, chances[name] = chain.step(
                 self.beliefs[name],
-                JOIN.join(sorted(done & chain.actions)) or None,
-                tuple(last.get(variable, -1) for variable in chain.system.variables),
-                tuple(now[variable] for variable in chain.system.variables),
+                action,
+                tuple([last.get(variable, -1) for variable in chain.system.variables]),
+                tuple([now[variable] for variable in chain.system.variables]),
             )
+            self.beliefs[name] = _shares(belief * weights[name][0]) if name in weights else belief
+            self._action[name] = self._number(name, action)
         return chances
+
+    def _number(self, system: str, action: str | None) -> int:
+        if action not in (done := self._done[system]):
+            done.append(action)
+        return done.index(action)
+
+    def follow(self, trace: Trace, wait: Floats | None = None) -> Track:
+        """Take in the next rows. `wait` is the time before each, if it may not be the model's."""
+        weights = {name: motion.weights(trace, wait) for name, motion in self._flows.items()}
+        if len(trace) == 1:
+            return self._follow_one(trace, weights)
+        first, senses = trace.first.copy(), self.model.senses
+        first[0] |= not self._last
+        found, earlier, actions = Track({}, {}, {}, self.beliefs, {}, {}), {}, dict(trace.actions)
+        for name, perceiver in self._perceivers.items():
+            values = trace.variables.get(name, np.full(len(trace), np.nan))
+            region, trend, _ = perceiver.scan(values, first, trace.categories.get(name, ()))
+            found.readings[name] = reading = encode(senses[name], region, trend)
+            earlier[name] = previous(reading, first)
+            earlier[name][0] = 0 if first[0] else self._last[name] + 1
+            self._last[name] = int(reading[-1])
+            if name in self.model.controls:
+                moved = region != decode(senses[name], earlier[name] - 1)[0]
+                actions |= settings(name, senses[name], region, moved & ~first)
+        for name, chain in self.chains.items():
+            action, names = by_row(actions, chain.actions, len(trace))
+            numbers = np.array([self._number(name, each) for each in names], np.int32)
+            found.actions[name] = numbers[action], self._done[name]
+            own = chain.system.variables
+            seen = symbols(
+                action, names, [earlier[n] for n in own], [found.readings[n] for n in own]
+            )
+            followed = chain.follow(self.beliefs[name], *seen, weights.get(name))
+            found.states[name], found.confidence[name], found.chances[name] = followed[:3]
+            self.beliefs[name] = followed[3]
+        return found
+
+    def _follow_one(self, row: Trace, weights: dict[str, Floats]) -> Track:
+        values: dict[str, Value] = {n: v.item() for n, v in row.variables.items()}
+        for name, texts in row.categories.items():
+            values[name] = texts[int(code)] if (code := row.variables[name][0]) >= 0 else np.nan
+        done = {action for action, rows in row.actions.items() if len(rows)}
+        chances = self._see(values, done, bool(row.first[0]), weights)
+        found = Track(
+            {}, {}, {}, self.beliefs, {}, {n: np.array([r]) for n, r in self._last.items()}
+        )
+        for name, belief in self.beliefs.items():
+            found.states[name] = state = belief.argmax(keepdims=True)
+            found.confidence[name], found.chances[name] = belief[state], np.array([chances[name]])
+            found.actions[name] = np.array([self._action[name]]), self._done[name]
+        return found
+
+
+def _codes(sense: Sense) -> list[list[int]]:
+    """The reading of each region and trend, with -1 last."""
+    region, trend = np.meshgrid([*range(len(sense.space)), -1], [0, 1, -1], indexing="ij")
+    return list(encode(sense, region, trend).tolist())
 
 
 class Chain:
@@ -175,6 +226,33 @@ class Chain:
         belief = belief * self.emission(before, now)
         chance = float(belief.sum())
         return belief / chance, chance
+
+    def follow(
+        self, belief: Floats, symbol: Ints, meanings: Sequence[Meaning], weights: Floats | None
+    ) -> tuple[Ints, Floats, Floats, Floats]:
+        """Each row's likeliest state, its probability and the row's chance; and the last belief.
+
+        `weights` has further evidence for each row and state, which the chances leave out.
+        """
+        state, (sure, chance) = np.empty(len(symbol), np.int32), np.empty((2, len(symbol)))
+        starts, lengths = runs(changes(symbol))
+        for row, left, seen in zip(starts.tolist(), lengths.tolist(), symbol[starts], strict=True):
+            meaning = meanings[seen]
+            singly = weights is not None or len(belief) > 40 or meaning[1][0] < 0
+            while left:
+                if left == 1 or singly:
+                    belief, chance[row] = self.step(belief, *meaning)
+                    if weights is not None:
+                        belief = _shares(belief * weights[row])
+                    state[row] = best = belief.argmax()
+                    sure[row], size = belief[best], 1
+                else:
+                    size = min(left, _STRIDE)
+                    beliefs, chance[row : row + size] = self.stay(belief, size, *meaning)
+                    state[row : row + size] = beliefs.argmax(1)
+                    sure[row : row + size], belief = beliefs.max(1), beliefs[-1]
+                row, left = row + size, left - size
+        return state, sure, chance, belief
 
     def stay(
         self,

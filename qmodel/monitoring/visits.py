@@ -6,10 +6,11 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from qmodel.arrays import Floats, Ints, changes, runs
+from qmodel.arrays import Ints, changes, previous, runs
 from qmodel.model.likelihood import costs
-from qmodel.model.model import BY_FLOW, Model, System
+from qmodel.model.model import Model, System
 from qmodel.model.readings import cleaned
+from qmodel.monitoring.motion import by_state
 from qmodel.monitoring.tracking import Chain, Track, symbols
 from qmodel.monitoring.tracking import track as follow
 from qmodel.trace.timing import evened
@@ -21,8 +22,6 @@ _MOST_STATES = 64
 row, each of which shows its state at once, so the tracker's answer stands."""
 _NEVER = 1e-300
 """The chance of a state that no row is ever in."""
-_BESIDE_SWITCHES = 2.0
-"""The most nats a row that flows can tell against a state, where a switch may say otherwise."""
 
 
 def visits(model: Model, trace: Trace, track: Track) -> dict[str, NDArray[Any]]:
@@ -58,10 +57,13 @@ def likeliest(model: Model, system: System, trace: Trace, track: Track) -> Ints:
     if len(system.states) > _MOST_STATES:
         return track.states[system.name]
     chain, (action, names) = Chain(model, system), track.actions[system.name]
-    symbol, meanings = symbols(trace, action, names, [track.readings[n] for n in system.variables])
+    readings = [track.readings[name] for name in system.variables]
+    earlier = [previous(reading, trace.first) for reading in readings]
+    symbol, meanings = symbols(action, names, earlier, readings)
     nats = -np.log([chain.emission(before, now) for _, before, now in meanings])[symbol]
     nats[trace.first] -= np.log(chain.start + _NEVER)
-    nats += _flow_costs(model, system, trace)
+    even, rows = evened(cleaned(trace, model.senses))
+    nats += by_state(system, costs(even, system.modes)[rows])
     return decode(
         nats, trace.first, -np.log([chain.moves(name) + _NEVER for name in names]), action
     )
@@ -70,19 +72,3 @@ def likeliest(model: Model, system: System, trace: Trace, track: Track) -> Ints:
 def likeliest_alone(model: Model, system: System, trace: Trace) -> Ints:
     """`likeliest`, without following the other systems."""
     return likeliest(model, system, trace, follow(replace(model, systems=[system]), trace))
-
-
-def _flow_costs(model: Model, system: System, trace: Trace) -> Floats:
-    even, rows = evened(cleaned(trace, model.senses))
-    nats = costs(even, system.modes)[rows]
-    nats -= nats.min(1, keepdims=True)
-    if system.modes[0].flows.keys() < set(system.variables):
-        nats = np.minimum(nats, _BESIDE_SWITCHES)
-    place = {mode.id: number for number, mode in enumerate(system.modes)}
-    # States that only actions or history tell apart move alike, whatever their fits say.
-    looks = [(state.look, state.hidden.get(BY_FLOW)) for state in system.states]
-    modes = [
-        [place[s.mode] for s, other in zip(system.states, looks, strict=True) if other == look]
-        for look in looks
-    ]
-    return np.column_stack([nats[:, alike].min(1) for alike in modes])

@@ -76,19 +76,18 @@ class Perceiver:
 
     def see(self, value: Value, first: bool = False) -> Triple:
         """The triple of the next row; `first` if that begins an episode."""
-        self._still = self._still + 1 if value == self._value and not first else 0
-        self._value = value
-        if self._still > self.sense.lag + 1:  # Most rows of most variables: nothing to work out.
-            return self._last
-        number, categories = (0.0, [value]) if isinstance(value, str) else (value, [])
-        self.scan(np.array([number], float), np.array([first]), categories)
+        still = self._still + 1 if value == self._value and not first else 0
+        if still <= self.sense.lag + 1:  # In most rows of most variables there is no work.
+            number, categories = (0.0, [value]) if isinstance(value, str) else (value, [])
+            self.scan(np.array([number], float), np.array([first]), categories)
+        self._value, self._still = value, still
         return self._last
 
     def scan(
         self, values: Floats, first: Bools, categories: Sequence[str] = ()
     ) -> tuple[Ints, Ints, Ints]:
         """The regions, trends and changes of the next rows. A missing value repeats the last."""
-        sense, known = self.sense, len(self._tail)
+        sense, known, self._value = self.sense, len(self._tail), None
         values = np.concatenate([self._tail, sense.clean(values)])
         first = np.concatenate([np.zeros(known, bool), first])
         first[0] = True

@@ -43,7 +43,7 @@ def seconds(column: Column, cells: Cells, table: Table, order: str | None) -> Fl
         raise QModelError(f"--dates takes {', '.join(_ORDERS)}.")
     if (nanos := _iso_nanos(cells)) is not None:
         table.origin = nanos.min() / 1e9
-        return (nanos - nanos.min()) / 1e9
+        return np.asarray((nanos - nanos.min()) / 1e9)
     cells = cells.trimmed()
 
     def part(name: str) -> str:

@@ -6,6 +6,7 @@ import keyword
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 
 import numpy as np
 
@@ -125,6 +126,7 @@ def _became(trace: Trace, variable: ast.AST, value: ast.AST) -> Floats:
     return np.asarray(has & np.roll(~has & np.isfinite(values), 1) & ~trace.first, float)
 
 
+@lru_cache(1024)
 def parse(definition: str) -> ast.AST:
     if len(definition) > LONGEST:
         raise QModelError(f"A definition is over {LONGEST} characters long. Split it in two.")

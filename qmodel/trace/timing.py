@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from qmodel.arrays import Ints, changes
+from qmodel.arrays import Floats, Ints, changes
 from qmodel.trace.trace import Trace
 
-_GAP = 10
+GAP = 10
 """So many times the usual wait for a row is a gap in the clock."""
 _JITTER = 3
 """Rows are evenly timed while their waits stay within this factor of the usual one."""
@@ -18,11 +18,19 @@ _MOST_ROWS = 2_000_000
 
 def parted(trace: Trace) -> Trace:
     """The trace with a new episode after each gap in a steady clock."""
-    waits = np.diff(trace.time, prepend=trace.time[:1]) * ~trace.first
-    gaps = waits > _GAP * trace.step
-    if not gaps.any() or np.mean(waits > _JITTER * trace.step) > 0.1 or _is_on_change(trace, gaps):
-        return trace
-    return replace(trace, first=trace.first | gaps)
+    gaps = _waits(trace) > GAP * trace.step
+    return replace(trace, first=trace.first | gaps) if gaps.any() and is_steady(trace) else trace
+
+
+def is_steady(trace: Trace) -> bool:
+    """Whether a clock writes the rows, and not events."""
+    waits = _waits(trace)
+    uneven = np.mean(waits > _JITTER * trace.step) > 0.1
+    return not (uneven or _is_on_change(trace, waits > GAP * trace.step))
+
+
+def _waits(trace: Trace) -> Floats:
+    return np.diff(trace.time, prepend=trace.time[:1]) * ~trace.first
 
 
 def _is_on_change(trace: Trace, gaps: Ints) -> bool:

@@ -1,8 +1,9 @@
 """What was measured and what was done, row by row."""
 
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,12 @@ ENDINGS = TERMINATED, TRUNCATED, ENDED = "terminated", "truncated", "ended"
 """How a world ended an episode: because of its values, by cutting it short, or for either cause."""
 
 TimeUnit = Literal["s", "steps"]
+_YEAR_9999 = 2.5e11
+T = TypeVar("T")
+
+
+def _since(marks: dict[int, T], row: int) -> T | None:
+    return marks.get(max((start for start in marks if start <= row), default=-1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +82,16 @@ class Trace:
         gaps = gaps[gaps > 0]
         return float(np.median(gaps)) if len(gaps) else 1.0
 
+    def moment(self, row: int) -> datetime | None:
+        """The row's date and time, as the log's own clock shows them, in no zone."""
+        origin = _since(self.origins, row)
+        if origin is None or not 0 <= (seconds := origin + self.time[row]) < _YEAR_9999:
+            return None
+        return datetime(1970, 1, 1) + timedelta(seconds=round(float(seconds), 3))
+
+    def file(self, row: int) -> str | None:
+        return _since(self.files, row)
+
     def possible_endings(self) -> dict[int, str]:
         """`endings`. In a log that does not say, the world may have ended any but the last."""
         if self.endings is not None:
@@ -86,12 +103,13 @@ class Trace:
         if self.time_unit == "steps":
             return self
         notes = tuple(f"{note}; time counted in rows, as in the model" for note in self.notes)
-        return replace(self, time=np.arange(len(self), dtype=float), time_unit="steps", notes=notes)
+        time = np.arange(len(self), dtype=float)
+        return replace(self, time=time, time_unit="steps", notes=notes, origins={})
 
-    def rows(self, start: int, stop: int) -> "Trace":
-        """The rows from `start` up to `stop`, as a trace of their own."""
+    def rows(self, start: int, stop: int, anew: bool = True) -> "Trace":
+        """The rows from `start` up to `stop`: a trace of their own, or else a block of this."""
         first = self.first[start:stop].copy()
-        first[:1] = True
+        first[:1] |= anew
         done = {a: at[(at >= start) & (at < stop)] - start for a, at in self.actions.items()}
         return replace(
             self,

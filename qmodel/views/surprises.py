@@ -3,69 +3,124 @@
 from typing import Any
 
 from qmodel.model import words
+from qmodel.model.model import Model
 from qmodel.monitoring.alarms import Alarm
-from qmodel.monitoring.surprises import Check
+from qmodel.monitoring.changes import Change
+from qmodel.monitoring.surprises import Check, Surprise
 from qmodel.views.text import printable
 
 MOST_LISTED = 100
+MOST_CHANGES = 20
+_MOST_PARTS = 4
+"""Of one surprise, in words."""
 
 
 def check_text(check: Check) -> str:
-    found = check_json(check)["surprises"]
-    rows = words.counted(len(check.trace), "row")
-    lines = [f"{words.counted(len(found), 'surprise') if found else 'No surprise'} in {rows}."]
-    for surprise in found[:MOST_LISTED]:
-        time = f"{surprise['time']:.12g} s, " if check.trace.time_unit == "s" else ""
-        again = surprise["last_row"] - surprise["row"]
-        more = f" It shows again until row {surprise['last_row']:,}." if again else ""
-        lines.append(words.one_line(f"At {time}row {surprise['row']:,}: {surprise['text']}{more}"))
-    if len(found) > MOST_LISTED:
-        lines.append(f"And {len(found) - MOST_LISTED:,} more. --json lists them all.")
-    return printable("\n".join(lines))
+    lines = [count_text(len(check.surprises), len(check.log))]
+    for surprise in check.surprises[:MOST_LISTED]:
+        lines += surprise_lines(surprise, check.model)
+    if (more := len(check.surprises) - MOST_LISTED) > 0:
+        lines.append(f"And {more:,} more. --json lists them all.")
+    if check.changes:
+        lines += ["", "What has changed:"]
+        lines += [f"  {change_text(each, check.model)}" for each in check.changes[:MOST_CHANGES]]
+        if (more := len(check.changes) - MOST_CHANGES) > 0:
+            lines.append(f"  And {more:,} more.")
+    if check.unwatched:
+        lines += ["", *unwatched_lines(check.unwatched)]
+    return printable("\n".join(map(words.one_line, lines)))
+
+
+def count_text(surprises: int, rows: int) -> str:
+    found = words.counted(surprises, "surprise") if surprises else "No surprise"
+    return f"{found} in {words.counted(rows, 'row')}."
+
+
+def alarm_line(alarm: Alarm, model: Model) -> str:
+    time = alarm.date or (f"{alarm.time:.12g} s" if model.time_unit == "s" else "")
+    place = ", ".join(filter(None, [time, f"row {alarm.row + 1:,}"]))
+    file = f" ({alarm.file})" if alarm.file not in (None, "log") else ""
+    return words.one_line(f"At {place}{file}: {alarm.text}")
+
+
+def surprise_lines(surprise: Surprise, model: Model) -> list[str]:
+    """Its first alarm; then, if it has several, each in the order in which they began."""
+    ended, parts = _ended(surprise), _parts(surprise)
+    end = "It is still on at the end." if ended is None else f"It ends at row {ended:,}."
+    lines = [alarm_line(surprise.alarm, model) + f" {end}" * (ended != surprise.alarm.row + 1)]
+    for alarm in parts[:_MOST_PARTS] if len(parts) > 1 else ():
+        lines.append(f"  From row {alarm.began + 1:,}: {alarm.text}")
+    if len(parts) > _MOST_PARTS:
+        names = list(dict.fromkeys(alarm.variable for alarm in parts[_MOST_PARTS:]))
+        lines.append(f"  Then {words.listed(names, 8)}.")
+    return [words.one_line(line) for line in lines]
+
+
+def unwatched_lines(unwatched: dict[str, str]) -> list[str]:
+    return [
+        f"Unwatched ({why}): {', '.join(name for name in unwatched if unwatched[name] == why)}."
+        for why in dict.fromkeys(unwatched.values())
+    ]
+
+
+def change_text(change: Change, model: Model) -> str:
+    state, unit, ratio = f'"{change.state.label}"', model.time_unit, change.seen / change.learned
+    both, by, more = (change.seen, change.learned), f"{abs(ratio - 1):.0%}", ratio > 1
+    if change.kind == "share":
+        return "{} takes {} of the time, against {}.".format(state, *map(words.percent, both))
+    if change.kind == "duration":
+        now, before = (words.duration_text(time, unit) for time in both)
+        return f"{state} takes {by} {'longer' if more else 'less time'}: {now}, against {before}."
+    now, before = (f"{words.rounded(rate)}/{'s' if unit == 's' else 'step'}" for rate in both)
+    how = "the other way" if ratio < 0 else f"{by} {'faster' if more else 'slower'}"
+    return f"In {state}, {change.variable} moves {how}: {now}, against {before}."
 
 
 def check_json(check: Check) -> dict[str, Any]:
     """Rows count from 1."""
     surprises = [
-        {
-            "time": float(check.trace.time[surprise.alarm.row]),
-            "row": surprise.alarm.row + 1,
-            "first_row": surprise.alarm.began + 1,
+        alarm_json(surprise.alarm)
+        | {
             "last_row": max(alarm.row for alarm in (surprise.alarm, *surprise.echoes)) + 1,
-            "kind": surprise.alarm.kind,
-            "system": surprise.alarm.system,
-            "state": surprise.alarm.state and surprise.alarm.state.id,
-            "text": _sentence(surprise.alarm, check),
+            "end_row": _ended(surprise),
+            "alarms": list(map(alarm_json, _parts(surprise))),
         }
         for surprise in check.surprises
     ]
-    return {"rows": len(check.trace), "surprises": surprises}
+    changes = [
+        vars(change) | {"state": change.state.id, "text": change_text(change, check.model)}
+        for change in check.changes
+    ]
+    found = {"surprises": surprises, "changes": changes, "unwatched": check.unwatched}
+    return {"rows": len(check.log)} | found
 
 
-def _sentence(alarm: Alarm, check: Check) -> str:
-    unit, state = check.model.time_unit, alarm.state
-    if state is None:
-        assert alarm.rule is not None
-        claim = words.claim_text(check.model.rules[alarm.rule], unit)
-        return f"broken rule {alarm.rule + 1}: {claim}."
-    start = f"{alarm.kind} in {alarm.system}:"
-    waited = words.duration_text(check.trace.time[alarm.row] - check.trace.time[alarm.began], unit)
-    if alarm.seen:
-        name, value, trend = alarm.seen
-        shown = value if isinstance(value, str) else words.rounded(value)
-        if alarm.action:
-            return (
-                f'{start} {alarm.action} should have led to "{state.label}", '
-                f"but after {waited} {name} is still {shown}."
-            )
-        moving = {1: " and rising", -1: " and falling", 0: ""}[trend]
-        return f'{start} {name} is {shown}{moving}, which does not fit "{state.label}".'
-    if alarm.kind == "too long":
-        assert state.duration
-        longest = words.duration_text(state.duration.longest, unit)
-        return f'{start} "{state.label}" has lasted {waited}, and never before over {longest}.'
-    if alarm.kind == "no effect":
-        return f'{start} {alarm.action} changed nothing in "{state.label}", where it always has.'
-    assert alarm.target
-    cause = f"on {alarm.action}" if alarm.action else "with no action"
-    return f'{start} from "{state.label}" to "{alarm.target.label}" {cause}.'
+def alarm_json(alarm: Alarm) -> dict[str, Any]:
+    return {
+        "time": alarm.time,
+        "date": alarm.date,
+        "file": alarm.file,
+        "row": alarm.row + 1,
+        "first_row": alarm.began + 1,
+        "kind": alarm.kind,
+        "system": alarm.system,
+        "state": alarm.state and alarm.state.id,
+        "variable": alarm.variable or None,
+        "seen": alarm.seen,
+        "expected": alarm.expected,
+        "text": alarm.text,
+    }
+
+
+def _ended(surprise: Surprise) -> int | None:
+    """Its last row, from 1."""
+    ends = [alarm.ended for alarm in (surprise.alarm, *surprise.echoes)]
+    return None if None in ends else max(filter(None, ends))
+
+
+def _parts(surprise: Surprise) -> list[Alarm]:
+    """The first alarm of each kind about each variable, with the first to deviate first."""
+    firsts: dict[object, Alarm] = {}
+    for alarm in (surprise.alarm, *surprise.echoes):
+        firsts.setdefault((alarm.kind, alarm.variable), alarm)
+    return sorted(firsts.values(), key=lambda alarm: alarm.began)
