@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     import networkx as nx
 
     from qmodel.learning.assembly import Learned
+    from qmodel.monitoring.alarms import Alarm
+    from qmodel.monitoring.monitor import Monitor
     from qmodel.monitoring.surprises import Check
     from qmodel.planning.planner import Plan
     from qmodel.trace.rewriting import Columns
@@ -196,11 +198,20 @@ def check(
     rows: Place | None = None,
     *,
     visits: Place | None = None,
+    out: Place | None = None,
     **reading: Any,
 ) -> Check:
-    """Follow a log with a model, and find what is surprising. `rows`, `visits` are CSV files."""
+    """Follow a log with a model, and find what is surprising.
+
+    `rows` and `visits` are CSV files, and `out` is the report with the log and its alarms.
+    """
     from qmodel.monitoring.surprises import check_log
 
+    if out is not None:
+        ending_of(out, ["html"])
+        protect(log, out)
+        if Path(out).resolve() in [Path(other).resolve() for other in (rows, visits) if other]:
+            raise QModelError(f"Two outputs are named {out}. Give each its own.")
     if rows is not None:
         protect(log, rows, kind="check rows")
     if visits is not None:
@@ -213,7 +224,24 @@ def check(
         write_table(rows, checked.columns())
     if visits is not None:
         write_table(visits, checked.visits())
+    if out is not None:
+        from qmodel.views.report import report
+
+        write_atomically(out, report(opened, checked.trace, checked.track.states, check=checked))
     return checked
+
+
+def follow(monitor: Monitor, log: Place, **reading: Any) -> Iterator[list[Alarm]]:
+    """The alarms of a growing file, or of standard input (`-`), for each block as it comes."""
+    from qmodel.trace.feed import blocks
+
+    for block in blocks(log, lambda copy: read_for(monitor.model, copy, reading)):
+        if isinstance(block, Trace):
+            require_clock(monitor.model, block)
+            yield monitor.take(block)[0]
+        else:
+            yield monitor.wait(block)
+    yield monitor.close()
 
 
 def simulate(

@@ -87,7 +87,7 @@ def test_an_unknown_state_is_reported_and_the_place_found_again(crossing):
     assert not healthy.surprises and check_text(healthy).startswith("No surprise")
     log["light"][1000:1008] = "blue"
     checked = qmodel.check(crossing, log)
-    assert kinds(checked) == ["unknown state"] and "row 1,001" in check_text(checked)
+    assert kinds(checked) == ["new category"] and "row 1,001" in check_text(checked)
     assert "light is blue" in check_text(checked)
     for name, states in healthy.track.states.items():
         assert list(checked.track.states[name][1010:]) == list(states[1010:])

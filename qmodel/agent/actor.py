@@ -9,7 +9,7 @@ import numpy as np
 from qmodel.errors import QModelError
 from qmodel.model.model import Model
 from qmodel.model.stepwise import acts_at_every_step
-from qmodel.monitoring.tracking import Tracker
+from qmodel.monitoring.monitor import Monitor
 from qmodel.perception.space import Value
 from qmodel.planning.goal import met
 from qmodel.planning.machine import Machine
@@ -45,7 +45,8 @@ class Actor:
         wanted = [action for machine in self._task.machines for action in machine.actions]
         if wanted and self._task.options == [None]:
             raise _foreign(f"action {wanted[0]!r}")
-        self._tracker, self._rows = Tracker(model), deque[Snapshot](maxlen=_REMEMBERED)
+        self._monitor, self._rows = Monitor(model), deque[Snapshot](maxlen=_REMEMBERED)
+        self._tracker = self._monitor.tracker
         self._values: Mapping[str, Value] = {}
         self._tries: Counter[tuple[Node, Option]] = Counter()
 
@@ -195,7 +196,9 @@ class Actor:
         used = {*self.model.senses, *(test.variable for test in self._task.goal)}
         if used & self.model.derived.keys():
             self._values = {**self._derived(), **snapshot.values}
-        self._tracker.see(self._values, snapshot.actions, first)
+        for alarm in self._monitor.see(snapshot.values, snapshot.actions, first, snapshot.time):
+            if alarm.opens:
+                self._note(alarm.text.removesuffix("."))
 
     def _derived(self) -> dict[str, float]:
         rows = self._rows

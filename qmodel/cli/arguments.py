@@ -88,6 +88,10 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("log", nargs="+", metavar="LOG", help="a new log of the same machine")
     check.add_argument("--rows", metavar="FILE", help="write each row's states and probability")
     check.add_argument("--visits", metavar="FILE", help="write a row for each visit to a state")
+    check.add_argument("-o", "--out", metavar="FILE", help="show the log and its alarms, as .html")
+    check.add_argument(
+        "--follow", action="store_true", help="watch a growing file, or standard input (-)"
+    )
     check.add_argument("--json", action="store_true", help="print JSON")
     _reading(check)
 

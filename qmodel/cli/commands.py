@@ -77,11 +77,13 @@ def show(model: str, out: str | None = None) -> int:
     return 0
 
 
-def check(json: bool = False, **options: Any) -> int:
+def check(json: bool = False, follow: bool = False, **options: Any) -> int:
     from qmodel.views.surprises import check_json, check_text
 
+    if follow:
+        return _follow(json, **options)
     checked = api.check(**options)
-    _tell(checked.trace.notes)
+    _tell(checked.log.notes)
     print(to_json(check_json(checked)) if json else check_text(checked))
     return int(bool(checked.surprises))
 
@@ -108,6 +110,29 @@ def export(**options: Any) -> int:
 def addon(**options: Any) -> int:
     print(printable("\n".join(f"Wrote {path}" for path in api.build_addon(**options))))
     return 0
+
+
+def _follow(json: bool, model: str, log: list[str], **reading: Any) -> int:
+    from qmodel.monitoring.monitor import Monitor
+    from qmodel.views.surprises import alarm_json, alarm_line, count_text, unwatched_lines
+
+    if len(log) > 1 or reading.keys() & {"rows", "visits", "out"}:
+        raise QModelError(
+            "--follow watches one log, and writes no file. Check a whole log for that."
+        )
+    monitor, found, told = Monitor(api.load(model)), 0, False
+    for alarms in api.follow(monitor, log[0], **reading):
+        if monitor.rows and not told:
+            told = True
+            _tell(unwatched_lines(monitor.unwatched))
+        for alarm in (alarm for alarm in alarms if alarm.opens):
+            found += 1
+            line = (
+                to_json(alarm_json(alarm), indent=-1) if json else alarm_line(alarm, monitor.model)
+            )
+            print(line if json else printable(line), flush=True)
+    _tell([count_text(found, monitor.rows)])
+    return int(bool(found))
 
 
 def _take(options: dict[str, Any], kind: Any) -> dict[str, Any]:

@@ -44,6 +44,7 @@ def validate(model: Model) -> None:
         _require(model.format == 1 or _has_modes(system), f"the modes of {system.name!r}")
     starts = {(system.name, state.id) for system in model.systems for state in system.states}
     _require(starts >= set(model.start.items()), "the start")
+    _require(_are_limits(model), "the limits")
     _require(model.format == 1 or _can_step(model), "the flows of single steps, or the endings")
 
 
@@ -60,6 +61,27 @@ def _can_step(model: Model) -> bool:
         and all(f.variable in flows and f.power > 0 for term in terms for f in term.factors)
         and tested <= flows.keys()
     )
+
+
+def _are_limits(model: Model) -> bool:
+    limits, modes = model.limits, {n: s.modes for s in model.systems for n in s.variables}
+    amounts = [limits.silence or 0]
+    for sensor in limits.sensors.values():
+        if not 0 <= sensor.decimals < 100 or bool(sensor.seen) == bool(sensor.categories):
+            return False
+        amounts += [sensor.empty, sensor.frozen or 0]
+    for each in limits.residuals:
+        own = [mode.flows.get(each.variable) for mode in modes.get(each.variable, ())]
+        flows = [each.flow] if each.flow else own
+        if not (
+            0 < len(flows) == len(each.spreads) == len(each.allowances)
+            and all(flow and _is_flow(flow) and flow.order <= 2 for flow in flows)
+            and min(*each.spreads, each.limit, each.jump) > 0
+        ):
+            return False
+    for stay in limits.stays.values():
+        amounts += [stay.longest, *stay.strays.values(), *stay.overdue.values()]
+    return min(amounts) >= 0
 
 
 def _validate_system(system: System, model: Model) -> None:

@@ -65,6 +65,8 @@ class Alarm:
     """All that it is about: its system's too, since a fault in one upsets the others."""
     worked: int | None = None
     """Where the state or the rule that failed had last been seen to work, if that can be seen."""
+    lingers: float = 0
+    """The rows after its end in which its effects may yet show."""
     time: float = 0.0
     date: str | None = None
     """Of `row`, by the log's own clock."""

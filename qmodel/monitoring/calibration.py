@@ -17,12 +17,12 @@ from qmodel.model.model import Model, State, System
 from qmodel.model.readings import cleaned
 from qmodel.monitoring.alarms import Rows, is_settled
 from qmodel.monitoring.changes import Visits, habits, visits_of
-from qmodel.monitoring.conditions import Guards, Misfits, guarded, settling
+from qmodel.monitoring.conditions import MARGIN, Guards, Misfits, guarded, settling
 from qmodel.monitoring.intake import MOST_DECIMALS, Intake, is_rounded
 from qmodel.monitoring.monitor import intake_for
 from qmodel.monitoring.motion import shows_in_flows
-from qmodel.monitoring.relations import FOLDS, crossings, relations
-from qmodel.monitoring.residuals import HIGHEST, MOST_EVIDENCE, Residuals, cusum
+from qmodel.monitoring.relations import FOLDS, crossings, relations, wanders
+from qmodel.monitoring.residuals import HIGHEST, MOST_EVIDENCE, WINDOW, Residuals, cusum
 from qmodel.monitoring.steps import Steps
 from qmodel.monitoring.tracking import MOST_STATES, Track, Tracker
 from qmodel.trace.sample import excerpt
@@ -39,14 +39,18 @@ _FEWEST_ROWS = 10
 """A sensor may always be still, or empty, for so long."""
 _FEWEST = 30
 """The moves, or visits, that show what a sensor or a state usually does."""
+_ALWAYS = 1e12
+"""Rows."""
 _FEWEST_VISITS = 8
-_WINDOW = 16
-"""Rows. The means over so many show how much of a residual lasts."""
 _LASTING = 3.5
-"""The allowance, in standard deviations of those means. For white noise that is 0.9 spreads."""
+"""The allowance, in standard deviations of a window's mean. For white noise: 0.9 spreads."""
+_LEAST_ALLOWANCE = 0.2
+"""In spreads, so that a sum always falls again."""
 _LEAST_SUM = 10.0
 """Spreads. With that allowance, white noise sums to this once in a hundred million rows."""
 _SUM_MARGIN = 2.0
+_APART = 8
+"""The spreads of a range for each of its levels, under which the levels run together."""
 _LEAST_LEVEL, _LEAST_RATE = 0.01, 0.05
 """A level may always be off by this share of the range, and a rate by that share of itself."""
 
@@ -92,9 +96,9 @@ def _sensor(model: Model, name: str, trace: Trace, values: Floats) -> Sensor:
     starts, lengths = runs(changes(blank))
     sensor = Sensor(empty=_RECORD * int(lengths[blank[starts]].max(initial=0)) + _FEWEST_ROWS)
     if name in trace.categories:
-        counts = np.bincount(values.astype(int))
+        rows = np.bincount(values.astype(int))
         sensor.categories = trace.categories[name]
-        sensor.closed = is_settled(np.count_nonzero(counts == 1), len(values))
+        sensor.closed = is_settled(np.count_nonzero(rows == 1), len(values))
         return sensor
     sensor.seen = low, high = float(values.min()), float(values.max())
     starts, lengths = runs(changes(values))
@@ -113,7 +117,7 @@ def _sensor(model: Model, name: str, trace: Trace, values: Floats) -> Sensor:
     live = lengths[~np.isin(held, list(longest))]
     if len(live) >= _FEWEST and not (counts or _is_held(model, name, trace)):
         sensor.frozen = _RECORD * int(live.max()) + _FEWEST_ROWS
-        sensor.rests = tuple(rest for rest, rows in longest.items() if rows > max(live.max(), 2))
+        sensor.rests = tuple(rest for rest, most in longest.items() if most > max(live.max(), 2))
     return sensor
 
 
@@ -149,8 +153,12 @@ def _stays(model: Model, system: System, intake: Intake, rows: Rows, track: Trac
         strays, name = stays[state[last[run]]].strays, system.variables[line[run]]
         strays[name] = max(strays.get(name, 0), float(length[run]))
 
+    for name in (name for name in system.variables if _drifts(system, name, rows)):
+        for stay in stays:
+            stay.strays[name] = _ALWAYS
+
     for move in guarded(system):
-        by_id[move.source].overdue[move.target] = len(rows)
+        by_id[move.source].overdue[move.target] = _ALWAYS
     guards = Guards(model, system, intake)
     guards.see(rows, track)
     line, _, length = guards.timer.runs
@@ -176,6 +184,16 @@ def _stays(model: Model, system: System, intake: Intake, rows: Rows, track: Trac
     _ends(system, stays, visits, rows)
 
 
+def _drifts(system: System, name: str, rows: Rows) -> bool:
+    """Whether the variable's levels are only where a slow drift happened to be."""
+    flows, values = [mode.flows.get(name) for mode in system.modes], rows.trace.variables[name]
+    if not all(flow and not flow.order for flow in flows) or not np.isfinite(values).any():
+        return False
+    spread = float(np.median([flow.spread for flow in flows if flow]))
+    span = float(np.nanmax(values) - np.nanmin(values))
+    return span < _APART * spread * len(flows) and wanders(values)
+
+
 def _too_short(
     system: System, state: State, durations: Floats, step: float
 ) -> tuple[float, float] | None:
@@ -189,7 +207,10 @@ def _too_short(
     typical = float(np.median(durations))
     lower = np.append(0, durations[: len(durations) // 2])
     # The more the visits differ, the further the next may fall below the shortest.
-    lows, highs = 2 * lower[:-1], lower[1:] * np.minimum(lower[1:] / (typical or 1), 0.7) - 2 * step
+    lows, highs = (
+        MARGIN * lower[:-1],
+        lower[1:] * np.minimum(lower[1:] / (typical or 1), 0.7) - 2 * step,
+    )
     best = int((highs - lows).argmax())
     return (float(lows[best]), float(highs[best])) if highs[best] > 1.5 * lows[best] else None
 
@@ -204,6 +225,11 @@ def _ends(system: System, stays: Sequence[Stay], visits: Visits, rows: Rows) -> 
         if seen.total() >= _FEWEST and is_settled(list(seen.values()).count(1), seen.total()):
             for look, stay in zip(looks, stays, strict=True):
                 setattr(stay, end, look in seen or (end == "ends" and counts[look] < _FEWEST))
+            # What came before may say more: a common state is judged by its own visits.
+            own = np.bincount(visits.state[chosen], minlength=len(stays))
+            common = np.bincount(visits.state, minlength=len(stays)) >= 10 * _FEWEST
+            for place in np.flatnonzero(common & (own == 0)) if end == "ends" else ():
+                stays[place].ends = False
 
 
 def _residuals(model: Model, intake: Intake, rows: Rows, track: Track) -> list[Residual]:
@@ -212,7 +238,9 @@ def _residuals(model: Model, intake: Intake, rows: Rows, track: Track) -> list[R
         return []
     for system in model.systems:
         for name in system.modes[0].flows:
-            if all(mode.flows[name].order <= HIGHEST for mode in system.modes):
+            if all(mode.flows[name].order <= HIGHEST for mode in system.modes) and not _drifts(
+                system, name, rows
+            ):
                 ones = (1.0,) * len(system.modes)
                 found.append(Residual(variable=name, spreads=ones, allowances=ones))
     names = [name for name, sensor in sensors.items() if sensor.pace and name in intake.lines]
@@ -267,15 +295,24 @@ def _scale(model: Model, residual: Residual, rows: Rows, values: Floats, mode: I
             pace = abs(moved[own].mean()) if len(own) else 0
             least = (_LEAST_RATE * pace + _LEAST_LEVEL * np.abs(moved).mean()) / step**flow.order
         rounding = unit / math.sqrt(12) / step**flow.order
-        spread = max(_spread(errors), least, rounding, 1e-300)
+        spread = max(_spread(errors), least / _LASTING, rounding, 1e-300)
         lasting = spread
-        if len(own) >= 4 * _WINDOW:
+        if len(own) >= 4 * WINDOW:
             sums = np.cumsum(np.clip(errors, -MOST_EVIDENCE * spread, MOST_EVIDENCE * spread))
-            lasting = _spread(sums[_WINDOW:] - sums[:-_WINDOW]) / _WINDOW
+            lasting = _spread(sums[WINDOW:] - sums[:-WINDOW]) / WINDOW
         elif not residual.flow:
             lasting = spread = max(spread, flow.spread)
+        least_lasting = _LASTING * lasting
+        if (
+            not flow.order
+            and np.count_nonzero(moves := np.abs(np.diff(errors))) > len(own) / WINDOW
+        ):
+            # A gauge may come to rest one step further on.
+            least_lasting = max(least_lasting, float(np.median(moves[moves > 0][:5000])))
         spreads.append(float(f"{spread:.4g}"))
-        allowances.append(float(f"{max(_LASTING * lasting, least) / spread:.3g}"))
+        allowances.append(
+            float(f"{max(least_lasting / spread, least / spread, _LEAST_ALLOWANCE):.3g}")
+        )
     residual.spreads, residual.allowances = tuple(spreads), tuple(allowances)
     if residual.flow:
         residual.flow = replace(residual.flow, spread=spreads[0])

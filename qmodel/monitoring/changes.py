@@ -12,6 +12,7 @@ from qmodel.model.model import Model, State, System
 from qmodel.monitoring.tracking import Track
 from qmodel.trace.trace import Trace
 
+Kind = Literal["duration", "share", "rate"]
 _FEWEST = 5
 """Visits, for a mean with an error."""
 _BATCHES = 10
@@ -24,7 +25,7 @@ _WORTH = 0.05
 
 @dataclass(frozen=True)
 class Change:
-    kind: Literal["duration", "share", "rate"]
+    kind: Kind
     system: str
     state: State
     variable: str | None
@@ -95,14 +96,17 @@ def changed(model: Model, trace: Trace, track: Track) -> list[Change]:
                 continue
             # A clock of another rate blurs a duration by a row.
             blur = abs(trace.step - model.step) if model.limits.even else 0
-            pairs = [("duration", None, old.duration, new.duration, blur)]
-            pairs.append(("share", None, old.share, new.share, 0))
-            rates = [("rate", n, rate, new.rates.get(n), 0) for n, rate in old.rates.items()]
-            for kind, name, before, after, least in [*pairs, *rates]:
-                if before and after and before.mean:
-                    clear = _CLEAR * math.hypot(before.error, after.error)
-                    if abs(after.mean - before.mean) > max(clear, _WORTH * abs(before.mean), least):
-                        found.append(
-                            Change(kind, system.name, state, name, before.mean, after.mean)
-                        )  # type: ignore[arg-type]
+            pairs: list[tuple[Kind, str | None, Habit | None, Habit | None, float]] = [
+                ("duration", None, old.duration, new.duration, blur),
+                ("share", None, old.share, new.share, 0),
+            ]
+            pairs += [("rate", n, rate, new.rates.get(n), 0) for n, rate in old.rates.items()]
+            for kind, name, was, is_, least in pairs:
+                if was and is_ and _differ(was, is_, least):
+                    found.append(Change(kind, system.name, state, name, was.mean, is_.mean))
     return sorted(found, key=lambda change: -abs(change.seen / change.learned - 1))
+
+
+def _differ(was: Habit, now: Habit, least: float) -> bool:
+    clear = _CLEAR * math.hypot(was.error, now.error)
+    return bool(was.mean) and abs(now.mean - was.mean) > max(clear, _WORTH * abs(was.mean), least)

@@ -41,7 +41,7 @@ def slack(model: Model, system: System, name: str) -> Floats:
         rows = np.maximum(rows, np.quantile(rows, 0.8))
         return np.where(vague, np.inf, np.floor(MARGIN * rows + sense.lag + 3))
     rows = np.maximum(rows, min(rows.max(), 2))  # A wrong row can fall in any state.
-    return np.ceil(MARGIN * rows)
+    return np.asarray(np.ceil(MARGIN * rows))
 
 
 def settling(model: Model, system: System) -> int:

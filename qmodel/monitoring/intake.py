@@ -40,10 +40,9 @@ class Intake:
         }
         self._cleaned = [(n, s) for n, s in model.senses.items() if s.sentinels or s.turn]
         self._rounding = _Rounding(model, list(self.lines))
-        texts = " ".join(self._derived.values())
-        self._memory = len(re.findall(r"rate\(|became\(", texts)) + sum(
-            map(int, re.findall(r",\s*(\d+)\s*\)", texts) if "rate(" in texts else ())
-        )
+        written = " ".join(self._derived.values())
+        spans = re.findall(r",\s*(\d+)\s*\)", written)
+        self._memory = len(re.findall(r"rate\(|became\(", written)) + sum(map(int, spans))
         """The earlier rows that the derived variables may need."""
         self._past = np.empty((len(self.columns) + 2, 0))
         self.rows, self._time, self._wait, self._held = 0, 0.0, np.inf, 0.0
@@ -175,7 +174,7 @@ def _definitions(model: Model, columns: Iterable[str], wanted: Iterable[str]) ->
 
 def is_rounded(values: Floats, decimals: Ints | int) -> Bools:
     scaled = values * 10.0**decimals
-    return ~(np.abs(scaled - np.rint(scaled)) > 1e-6)
+    return np.asarray(~(np.abs(scaled - np.rint(scaled)) > 1e-6))
 
 
 class _Rounding:

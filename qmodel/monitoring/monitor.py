@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from qmodel.errors import QModelError
-from qmodel.model.logs import read_for
+from qmodel.model.logs import read_for, require_clock
 from qmodel.model.model import Model
 from qmodel.monitoring.alarms import Alarm, Rows
 from qmodel.monitoring.conditions import Guards, Misfits, Rules, guarded, is_sure, tested
@@ -22,6 +22,8 @@ from qmodel.perception.space import Value
 from qmodel.trace.table import some
 from qmodel.trace.trace import Trace
 
+_BUFFERED = 60.0
+"""The seconds for which a writer may hold its rows back."""
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -60,7 +62,9 @@ class Monitor:
             origins[0] = seconds - time
         elif time is None:
             time = self._last[0].time[self._last[1]] + self.model.step if self._last else 0.0
-        texts = {name: (v,) for name, v in values.items() if isinstance(v, str) and v}
+        texts: dict[str, tuple[str, ...]] = {
+            name: (v,) for name, v in values.items() if isinstance(v, str) and v
+        }
         numbers = [(0 if v else None) if isinstance(v, str) else v for v in values.values()]
         try:
             cells = np.array([time, *numbers], float)[:, None]
@@ -78,18 +82,18 @@ class Monitor:
     def follow(self, log: object, first: bool = False, **reading: Any) -> list[Alarm]:
         """The alarms that the next rows make sure. Unless `first`, they go on with the episode."""
         trace = read_for(self.model, log, reading)
-        time, origins = trace.time, trace.origins
-        if (origin := origins.get(0)) is not None:  # Each block counts from its own first date.
+        require_clock(self.model, trace)
+        if (origin := trace.origins.get(0)) is not None:  # A block counts from its first date.
             self._origin = origin if self._origin is None else self._origin
-            time, shift = time + (origin - self._origin), origin - self._origin
-            origins = {row: at if at is None else at - shift for row, at in origins.items()}
-        begins = np.append(first, trace.first[1:])
-        return self.take(replace(trace, time=time, first=begins, origins=origins))[0]
+            trace = trace.later(origin - self._origin)
+        return self.take(replace(trace, first=np.append(first, trace.first[1:])))[0]
 
     def wait(self, seconds: float) -> list[Alarm]:
         """Say for how long no row has come. This gives one alarm, once that is too long."""
         silence = self.model.limits.silence
-        if self._silent or not self._last or silence is None or seconds <= silence:
+        if self._silent or not self._last or silence is None:
+            return []
+        if seconds <= max(silence, _BUFFERED):
             return []
         self._silent = True
         return self._told([silent(self.model, self.rows - 1, seconds)], *self._latest())

@@ -61,4 +61,4 @@ class Motion:
         time = self._step * np.arange(len(first))
         rows = Trace(time, dict(zip(self._names, both, strict=False)), first)
         nats = costs(rows, self._system.modes, causal=True)[-len(trace) :] * ~blank[:, None]
-        return np.exp(-np.minimum(by_state(self._system, nats), _MOST))
+        return np.asarray(np.exp(-np.minimum(by_state(self._system, nats), _MOST)))

@@ -15,16 +15,17 @@ from qmodel.monitoring.alarms import Rows
 from qmodel.monitoring.residuals import centred
 
 FOLDS = 4
-_MOST_TERMS = 6
-_WORTH = 0.75
-"""A term must cut what is left unexplained to this share."""
-_TIGHT = 0.25
+_MOST_TERMS = 8
+_WORTH, _WORTH_IN_ROWS = 0.04, 100
+"""A term must explain this share of what is left, and as much as so many rows have of it."""
+_TIGHT = 0.5
 """A relation must leave no more than this share of the variance."""
 _ACCURACY = 1e-3
 """No sensor is trusted to a smaller share of its reading, so no relation leans on last digits."""
 _ROWS_A_TERM = 30
 _MOST_VARIABLES = 200
 _MOST_CELLS = 1_000_000
+_NEARLY_ALWAYS = 0.95
 _CROSSINGS = 12
 """A series that crosses its range less often has shown no level that it returns to."""
 
@@ -51,7 +52,13 @@ def crossings(values: Floats) -> int:
 
 def wanders(values: Floats) -> bool:
     """Two series that wander seem related by chance (Granger and Newbold, 1974)."""
-    return crossings(values) < _CROSSINGS
+    return crossings(values) < (2 if rests(values) else _CROSSINGS)
+
+
+def rests(values: Floats) -> bool:
+    """Whether it has one value nearly always, as a pump that stands by."""
+    some = values[:: len(values) // 5000 + 1]
+    return bool(np.mean(some == np.sort(some)[len(some) // 2]) > _NEARLY_ALWAYS)
 
 
 def relations(
@@ -64,13 +71,22 @@ def relations(
     means, rates = centred(padded, np.append(np.nan, waits), 1)
     means[:, np.isnan(waits)] = np.nan
     steady = [not wanders(line) for line in values]
-    # Of mere noise, the rate says nothing that the level does not.
+    # Of mere noise, the rate says nothing that the level does not; nor of a tight relation.
     moves = np.nan_to_num(np.diff(padded) ** 2).mean(axis=1)
-    smooth = moves < np.array([np.nanvar(line) for line in values])
+    smooth = moves < (variances := np.nanvar(values, axis=1))
+    # Where noise is much of what a variable does, its modes may follow a fault and hide it.
+    noisy = moves > variances / 4
+    # A switch may explain a quantity, but it has no residual to add up.
+    varied = [
+        np.nanmin(line) != 0 or np.any((line > 0) & (line < np.nanmax(line))) for line in values
+    ]
     for line, name in enumerate(names):
-        if name in alone and steady[line]:
+        judged = (
+            (varied[line] or rests(values[line])) if name in alone else varied[line] & noisy[line]
+        )
+        if steady[line] and judged:
             yield _constant(name, 0, values[line])
-        if name in alone and (smooth[line] or not steady[line]) and np.isfinite(rates[line]).any():
+        elif name in alone and varied[line] and np.isfinite(rates[line]).any():
             yield _constant(name, 1, rates[line])
 
     some = [n for n, line in enumerate(values) if np.isfinite(line).mean() > 0.5]
@@ -80,13 +96,15 @@ def relations(
     errors = _ACCURACY * np.nanmax(np.abs(values), axis=1)
     usable = [line for line in some if steady[line]]
     levels = _Table(values[usable], [Factor(names[line]) for line in usable], errors[usable])
-    for place in range(len(usable)):
-        yield from levels.explain(place, 0)
+    for place, line in enumerate(usable):
+        for fit in levels.explain(place, 0) if varied[line] else ():
+            smooth[line] &= np.nanmean(fit.held_out**2) > moves[line] / 10
+            yield fit
     factors = [*(Factor(names[n], 1) for n in some), *(Factor(names[n]) for n in usable)]
     errors = np.append(errors[some] / np.nanmedian(waits) / 10, errors[usable])
     paces = _Table(np.vstack([rates[some], means[usable]]), factors, errors)
     for place, line in enumerate(some):
-        if smooth[line]:
+        if smooth[line] and varied[line]:
             yield from paces.explain(place, 1)
 
 
@@ -124,11 +142,11 @@ class _Table:
         name, total = self._factors[target].variable, self._sums.sum(axis=0)
         allowed = np.array([factor.variable != name for factor in self._factors])
         chosen: list[int] = []
-        left, with_target, basis = total.diagonal().copy(), total[target].copy(), []
+        left, with_target, basis = total.diagonal().copy(), total[target].copy(), list[Floats]()
         while len(chosen) < min(_MOST_TERMS, self._rows // _ROWS_A_TERM):
             gains = np.where(allowed & (left > 1e-9 * self._rows), with_target**2 / left, 0)
             best = int(gains.argmax())
-            if not gains[best] > (1 - _WORTH) * left[target]:
+            if not gains[best] > max(_WORTH, _WORTH_IN_ROWS / self._rows) * left[target]:
                 break
             basis.append((total[best] - sum(b * b[best] for b in basis)) / np.sqrt(left[best]))
             left, with_target = left - basis[-1] ** 2, with_target - basis[-1] * basis[-1][target]

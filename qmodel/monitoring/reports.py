@@ -26,11 +26,12 @@ class _Report:
         ends = [each.ended for each in self.latest.values()]
         if None in ends or (ended := max(filter(None, ends))) > alarm.row:
             return True
-        if alarm.worked is None:
-            return alarm.began <= ended + min(max(ended - self.began, _NEAR), _MOST_NEAR)
+        pause = max(ended - self.began, *(each.lingers for each in self.latest.values()), _NEAR)
+        if alarm.began <= ended + min(pause, _MOST_NEAR):
+            return True
         # The same thing has failed again, and has not been seen to work in between.
-        again = any(_topic(each) == _topic(alarm) for each in self.latest.values())
-        return alarm.began <= ended + _NEAR or (again and alarm.worked < ended)
+        same = (each.ended or 0 for each in self.latest.values() if _topic(each) == _topic(alarm))
+        return alarm.worked is not None and alarm.worked < max(same, default=-1)
 
 
 class Reports:

@@ -20,8 +20,8 @@ HIGHEST = 2
 """The order of the highest derivative that is watched."""
 MOST_EVIDENCE = 6.0
 """The spreads that one row can add to a sum, so that a stray reading is no alarm."""
-_RECOVERY = 4.0
-"""The spreads by which the sum must fall from its peak for the alarm to end."""
+WINDOW = 16
+"""Rows. An alarm ends once its sum has fallen by as much as so many normal rows take off it."""
 
 
 def centred(values: Floats, waits: Floats, order: int) -> list[Floats]:
@@ -86,7 +86,7 @@ class Equations:
     def blur(self, rounding: Floats, step: float) -> Floats:
         """The most that rounding can add to each residual, through its linear terms."""
         units = rounding[self._source] / 2 * (2 / step) ** self._derivative
-        return np.abs(self._weights[:, : len(units)]) @ units
+        return np.asarray(np.abs(self._weights[:, : len(units)]) @ units)
 
 
 def mentioned(name: str, flow: Flow) -> set[str]:
@@ -137,7 +137,7 @@ class Residuals:
             flow[own] += mode
             # The row of a switch belongs to neither mode, and may hold a jump.
             at = np.flatnonzero(mode != np.concatenate([[self._modes[name]], mode[:-1]]))
-            switched += [np.ix_(own, at)] if len(at) else []
+            switched += [np.ix_(np.array(own), at)] if len(at) else []
             self._modes[name] = mode[-1]
         if len(residuals) > len(flow):
             residuals = residuals[flow, np.arange(len(rows))]
@@ -179,8 +179,9 @@ class Residuals:
             ends[line], began[line], raised = self._follow(line, gains[line], rows.number)
             for alarm, at in raised:
                 place = line % len(flow), at
-                left = table[self._equations.left[flow[place]], at]
-                self._describe(alarm, *self._flows[flow[place]], left, left - residuals[place])
+                which = int(flow[place])
+                left = table[self._equations.left[which], at]
+                self._describe(alarm, *self._flows[which], left, left - residuals[place])
                 found.append((line, alarm))
         self._sums, self._began = ends, began
         return [alarm for _, alarm in sorted(found, key=lambda pair: pair[0])]
@@ -191,13 +192,15 @@ class Residuals:
         """A sum that reaches its limit stays there, so that it soon falls once all is well."""
         total, began, limit = float(self._sums[line, 0]), int(self._began[line]), self._limits[line]
         limit, alarm, raised = float(limit), self._on.pop(line, None), []
+        allowance = min(self.watched[line % len(self.watched)].allowances)
+        normal = limit - max(WINDOW * allowance, MOST_EVIDENCE)
         for at, (gain, row) in enumerate(zip(gains.tolist(), numbers.tolist(), strict=True)):
             total += gain
             if total > limit:
                 total = limit
                 if not alarm:
                     raised.append((alarm := Alarm("drifting", began, row, "", "", ""), at))
-            elif total <= 0 or (alarm and total <= limit - _RECOVERY):
+            elif total <= 0 or (alarm and total <= normal):
                 if alarm:
                     alarm.ended, alarm = row, None
                 total, began = 0, row + 1

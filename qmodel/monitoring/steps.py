@@ -58,7 +58,7 @@ class Steps:
         self._ways: dict[tuple[int, str | None], dict[int, int]] = defaultdict(dict)
         for t in system.observed:
             self._ways[place[t.source], t.action][place[t.target]] = t.count
-        self._longest = self._limits()
+        self._longest, self._rare = self._limits(), _rare(system)
         self._is_unlikely = lru_cache(10_000)(self._judge)
         self._pieces = deque[_Piece](maxlen=_REMEMBERED)
         self._names: list[str | None] = [None]
@@ -239,7 +239,7 @@ class Steps:
             kind, seen = "no effect", f"{action} changed nothing in {self._label(source)}"
         meant = self._sequels(source, done[0] if done else None)
         alarm = self._alarm(kind, left.row, row, source, seen, meant)
-        alarm.target = self._states[target]
+        alarm.target, alarm.lingers = self._states[target], 2 * self._usual[target]
         return [alarm]
 
     def _belied(self, piece: _Piece) -> set[int]:
@@ -278,6 +278,8 @@ class Steps:
                     states = states.union(*(self._ways[state, None] for state in passed))
             return states
 
+        if not done and self._states[source].visits * self._states[target].visits <= self._rare:
+            return False
         if len(done) > 1 and self._settle:
             return False  # Actions that come faster than their effects can be seen.
         reached = {source}
@@ -293,6 +295,18 @@ class Steps:
         if done and self._settle:  # What the action began may have run its course.
             reached = reached.union(*(self._ways[state, None] for state in reached))
         return target not in reached and (bool(done) or target != source)
+
+
+def _rare(system: System) -> float:
+    """The product of two states' visits up to which a new way between them is to be expected.
+
+    Each way that was seen once would have been a false alarm, had its part of the log been held
+    out. The limit lets all of them pass but one, short of the ways between the commonest states.
+    """
+    visits = {state.id: state.visits for state in system.states}
+    once = (t for t in system.observed if t.count == 1 and not t.action)
+    products = sorted([-1, -1, *(visits[t.source] * visits[t.target] for t in once)])
+    return min(products[-2], max(visits.values()) ** 2 / 10)
 
 
 def _limit(state: State, exits: list[Transition]) -> float:

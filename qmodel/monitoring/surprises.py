@@ -101,7 +101,7 @@ def _joined(tracks: list[Track], numbers: Ints, rows: int) -> Track:
     held = np.diff(numbers, append=rows)
 
     def joined(blocks: list[NDArray[Any]], between: int | None = None) -> NDArray[Any]:
-        values = np.concatenate(blocks)
+        values: NDArray[Any] = np.concatenate(blocks)
         if len(values) == rows or between is None:
             return values if len(values) == rows else values.repeat(held)
         whole = np.full(rows, between, values.dtype)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qmodel.arrays import Floats, Ints, changes
+from qmodel.arrays import Bools, Floats, Ints, changes
 from qmodel.trace.trace import Trace
 
 GAP = 10
@@ -30,10 +30,10 @@ def is_steady(trace: Trace) -> bool:
 
 
 def _waits(trace: Trace) -> Floats:
-    return np.diff(trace.time, prepend=trace.time[:1]) * ~trace.first
+    return np.where(trace.first, 0, np.diff(trace.time, prepend=trace.time[:1]))
 
 
-def _is_on_change(trace: Trace, gaps: Ints) -> bool:
+def _is_on_change(trace: Trace, gaps: Bools) -> bool:
     """Whether rows are written only when something changes, so that a long wait is a long stay."""
     news = trace.acted.copy()
     for values in trace.variables.values():

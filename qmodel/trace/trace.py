@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -49,7 +49,7 @@ class Trace:
     """One line for each log on how it was read."""
     units: dict[str, str] = field(default_factory=dict)
     """The units that the log gave, which are no part of a variable's name."""
-    reading: Reading = field(default_factory=Reading)
+    reading: Reading = field(default_factory=cache(Reading))
     """The options and roles with which it was read."""
     endings: dict[int, str] | None = None
     """The rows where the world ended an episode, and how. None if the log does not say."""
@@ -88,6 +88,11 @@ class Trace:
         if origin is None or not 0 <= (seconds := origin + self.time[row]) < _YEAR_9999:
             return None
         return datetime(1970, 1, 1) + timedelta(seconds=round(float(seconds), 3))
+
+    def later(self, seconds: float) -> "Trace":
+        """With its time counted from an earlier start. The dates stay as they are."""
+        origins = {row: at if at is None else at - seconds for row, at in self.origins.items()}
+        return replace(self, time=self.time + seconds, origins=origins)
 
     def file(self, row: int) -> str | None:
         return _since(self.files, row)

@@ -6,14 +6,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from string import Template
 
+import numpy as np
+
 from qmodel.arrays import Ints
 from qmodel.model import words
 from qmodel.model.model import Model
 from qmodel.model.readings import actions_of
 from qmodel.model.storage import to_json
+from qmodel.monitoring.surprises import Check
 from qmodel.perception.space import Space
 from qmodel.rules.rule import Rule
 from qmodel.trace.trace import Trace
+from qmodel.views import surprises
 from qmodel.views.details import Details
 from qmodel.views.places import Places, part_track
 from qmodel.views.sketch import fair_share, sketches
@@ -21,12 +25,22 @@ from qmodel.views.timeline import Json, Timeline
 
 PAGE = Path(__file__).with_name("page")
 LIBRARIES = ("vendor/uPlot.iife.min.js", "vendor/panzoom.min.js")
-SCRIPTS = (*LIBRARIES, "dom.js", "graph.js", "details.js", "timeline.js", "rules.js", "main.js")
+SCRIPTS = (
+    *LIBRARIES,
+    "dom.js",
+    "graph.js",
+    "details.js",
+    "timeline.js",
+    "rules.js",
+    "surprises.js",
+    "main.js",
+)
 STYLES = ("vendor/uPlot.min.css", "report.css")
 LICENCES = ("vendor/uPlot.LICENSE", "vendor/panzoom.LICENSE")
 
 # What all the machines of a page share, so that it stays a few megabytes.
 STATES, TRANSITIONS, SPANS, RULES = 800, 3000, 20_000, 2000
+SURPRISES = 500
 
 
 def report(
@@ -34,6 +48,7 @@ def report(
     trace: Trace | None = None,
     states: Mapping[str, Ints] | None = None,
     pictures: Mapping[str, bytes] = {},
+    check: Check | None = None,
 ) -> str:
     """The page. `states` has each system's state in each row, and `pictures` JPEGs by state id."""
     drawn = sketches(model)
@@ -48,13 +63,16 @@ def report(
         "regions": [list(map(words.one_line, row)) for row in words.region_rows(model)],
     }
     if trace is not None:
-        _add_timeline(data, model, model.extend(trace), states or {}, listed)
+        trace = trace if check else model.extend(trace)
+        timeline = _add_timeline(data, model, trace, states or {}, listed)
+        if check:
+            data["check"] = _check(check, timeline)
     return _page(data)
 
 
 def _add_timeline(
     data: Json, model: Model, trace: Trace, states: Mapping[str, Ints], listed: list[Details]
-) -> None:
+) -> Timeline:
     acted_on = sum(bool(details.sketch.system.actions) for details in listed)
     timeline = Timeline(trace, len(trace.variables) + len(listed) + acted_on)
     lanes = [timeline.variable(name, _space(model, name)) for name in trace.variables]
@@ -77,6 +95,31 @@ def _add_timeline(
         found = [*map(places.visits, details.states), *map(places.made, details.transitions)]
         for item, spans in zip(machine["states"] + machine["transitions"], found, strict=True):
             item["where"] = timeline.spans(spans, most)
+    return timeline
+
+
+def _check(check: Check, timeline: Timeline) -> Json:
+    """The surprises, each with its rows and its variables, and the rows with an alarm on."""
+    rows, found = len(check.log), []
+    for surprise in check.surprises[:SURPRISES]:
+        alarms = surprise.alarm, *surprise.echoes
+        span = min(a.began for a in alarms), max(a.ended or rows for a in alarms)
+        found.append(
+            {
+                "lines": surprises.surprise_lines(surprise, check.model),
+                "where": timeline.spans(np.array([span]), 1),
+                "variables": list(dict.fromkeys(alarm.variable for alarm in alarms)),
+            }
+        )
+    on = np.flatnonzero(np.diff(check.columns()["alarm"], prepend=0, append=0)).reshape(-1, 2)
+    cut = f" The first {SURPRISES} are listed." * (len(check.surprises) > SURPRISES)
+    return {
+        "summary": surprises.count_text(len(check.surprises), rows) + cut,
+        "surprises": found,
+        "alarms": timeline.spans(on, SPANS),
+        "changes": [words.one_line(surprises.change_text(c, check.model)) for c in check.changes],
+        "unwatched": surprises.unwatched_lines(check.unwatched),
+    }
 
 
 def _space(model: Model, name: str) -> Space:

@@ -58,7 +58,9 @@ def surprise_lines(surprise: Surprise, model: Model) -> list[str]:
 
 def unwatched_lines(unwatched: dict[str, str]) -> list[str]:
     return [
-        f"Unwatched ({why}): {', '.join(name for name in unwatched if unwatched[name] == why)}."
+        words.one_line(
+            f"Unwatched ({why}): {', '.join(n for n in unwatched if unwatched[n] == why)}."
+        )
         for why in dict.fromkeys(unwatched.values())
     ]
 

@@ -2,7 +2,7 @@
 
 const data = JSON.parse(byId("data").textContent);
 const graph = new Graph(choose);
-const timeline = data.timeline && new Timeline(data.timeline, choose);
+const timeline = data.timeline && new Timeline(data.timeline, choose, spansOf(data.check?.alarms));
 const details = new Details(choose, span => timeline.visit(span));
 const tabs = data.machines.map(machine => make("button", { onclick: () => show(machine) }, machine.title));
 let shown;
@@ -21,6 +21,20 @@ function show(machine) {
   choose({});
 }
 
+// With the machine that it is about, and a lane for each variable that it names.
+function visitSurprise({ variables, where }) {
+  const machine = data.machines.find(each => variables.some(name => each.variables.includes(name)));
+  if (machine) show(machine);
+  else timeline.show(shown);
+  timeline.include(variables.slice(0, 6));
+  timeline.visit(spansOf(where)[0]);
+  byId("timeline").scrollIntoView();
+}
+
+if (data.check) {
+  showSurprises(data.check, visitSurprise);
+  byId("check").after(byId("machines"), byId("timeline"));
+}
 byId("summary").textContent = data.summary;
 byId("machines").append(...tabs);
 byId("machine").hidden = !tabs.length;

@@ -1,7 +1,7 @@
 // The lanes: time, a machine's states, its actions and its variables, which zoom together.
 
 const MISSING = 0xffff, LEFT = 130, RIGHT = 170, ACTION_HEIGHT = 15;
-const INK = "#1f2933", GREY = "#52606d", ACCENT = "#c2410c";
+const INK = "#1f2933", GREY = "#52606d", ACCENT = "#c2410c", ALARM = "#dc2626";
 const font = scale => `${11 * scale}px system-ui, sans-serif`;
 
 function spansOf(where) {
@@ -11,8 +11,8 @@ function spansOf(where) {
 }
 
 class Timeline {
-  constructor(data, choose) {
-    Object.assign(this, { data, choose, plots: [], spans: [] });
+  constructor(data, choose, alarms) {
+    Object.assign(this, { data, choose, alarms, plots: [], spans: [] });
     this.time = unpack(Float64Array, data.time);
     this.whole = this.range = { min: this.time[0], max: this.time.at(-1) + data.step };
     byId("timeline").hidden = false;
@@ -32,12 +32,22 @@ class Timeline {
   show(machine) {
     this.plots.splice(0).forEach(plot => plot.destroy());
     byId("lanes").replaceChildren();
-    Object.assign(this, { machine, spans: [], state: undefined });
+    Object.assign(this, { machine, spans: [], state: undefined, names: [] });
     this.lane(this.data.title, { height: 26, ruler: true, read: i => grouped(this.time[i]) });
+    if (this.alarms.length) this.lane("alarm", {
+      height: 22,
+      read: i => (this.alarms.some(({ start, end }) => start <= this.time[i] && this.time[i] < end) ? "on" : ""),
+      paint: plot => this.shade(plot, this.alarms, ALARM, 1),
+    });
     if (machine?.track) this.stateLane(unpack(Uint16Array, machine.track));
     if (machine?.actions) this.actionLane(machine.actions);
     const own = this.data.variables.filter(({ name }) => machine?.variables.includes(name) ?? true);
     own.slice(0, 12).forEach(variable => this.variableLane(variable));
+  }
+
+  include(names) {
+    const lacking = this.data.variables.filter(({ name }) => names.includes(name) && !this.names.includes(name));
+    lacking.forEach(variable => this.variableLane(variable));
   }
 
   mark({ state, transitions = [] }) {
@@ -106,7 +116,8 @@ class Timeline {
     });
   }
 
-  variableLane({ title, codes, origin, exponent, range, bands, ticks, categories }) {
+  variableLane({ name, title, codes, origin, exponent, range, bands, ticks, categories }) {
+    this.names.push(name);
     const scaled = exponent < 0 ? whole => whole / 10 ** -exponent : whole => whole * 10 ** exponent;
     const values = Array.from(unpack(Uint16Array, codes), code => (code === MISSING ? null : scaled(origin + code)));
     const read = i => {
@@ -175,14 +186,19 @@ class Timeline {
     ctx.restore();
   }
 
-  // Where the chosen state or transition happened.
+  // Where an alarm was on, and where the chosen state or transition happened.
   overlay(plot) {
+    this.shade(plot, this.alarms, ALARM, 0.14);
+    this.shade(plot, this.spans, ACCENT, 0.14);
+  }
+
+  shade(plot, spans, colour, alpha) {
     const { ctx, bbox } = plot, x = pixelOf(plot), { min, max } = plot.scales.x;
     ctx.save();
-    ctx.fillStyle = ACCENT;
-    for (const { start, end } of this.spans.filter(({ start, end }) => end >= min && start <= max)) {
+    ctx.fillStyle = colour;
+    for (const { start, end } of spans.filter(({ start, end }) => end >= min && start <= max)) {
       const width = Math.max(x(end) - x(start), 2 * uPlot.pxRatio);
-      ctx.globalAlpha = end > start ? 0.14 : 0.45;
+      ctx.globalAlpha = end > start ? alpha : Math.max(alpha, 0.45);
       ctx.fillRect(x(start), bbox.top, width, bbox.height);
       ctx.globalAlpha = 1;
       ctx.fillRect(x(start), bbox.top - 3 * uPlot.pxRatio, width, 3 * uPlot.pxRatio);
