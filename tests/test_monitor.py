@@ -109,7 +109,7 @@ HEALTHY = {
     "another day": lambda: plant(2),
     "fewer decimals": lambda: plant(2).round(1),
     "finer rows": lambda: plant(2, step=12),
-    "coarser rows": lambda: plant(2, step=300),
+    "coarser rows": lambda: plant(2, 9000)[::5],
     "summer time": lambda: summer(plant(2, start="2025-03-29")),
     "a few blanks": lambda: changed(plant(2), "level", lambda x: np.nan, 500, 503),
 }

@@ -9,6 +9,7 @@ import pytest
 from matplotlib.image import imsave
 from playwright.sync_api import expect, sync_playwright
 
+import qmodel
 from benchmarks.drawing import random_model, random_trace
 from qmodel.learning.learn import learn_systems
 from qmodel.model import words
@@ -36,8 +37,8 @@ def visit(browser, tmp_path):
     page.on("pageerror", lambda error: complaints.append(error.stack))
     page.on("request", lambda request: requests.append(request.url))
 
-    def visit(*arguments):
-        path.write_text(report(*arguments), "utf-8")
+    def visit(*arguments, **options):
+        path.write_text(report(*arguments, **options), "utf-8")
         page.goto(path.as_uri())
         return page
 
@@ -169,3 +170,18 @@ def test_no_system_one_row_and_odd_values(visit):
     page = visit(random_model(0, 2, 1), row)
     expect(page.locator("#rule-note")).to_have_text("No rule was found.")
     expect(page.locator(".lane h3")).to_contain_text(list(values))
+
+
+def test_a_check_lists_its_surprises_and_leads_to_each(visit):
+    rows, name = np.arange(2000), "<img src=x>"
+    log = {"lamp": rows // 20 % 2, name: np.random.default_rng(0).normal(40, 1, len(rows))}
+    model = qmodel.learn(log)
+    log[name][1000:1050] += 200
+    checked = qmodel.check(model, log)
+    page = visit(model, checked.trace, checked.track.states, check=checked)
+    expect(page.locator("#surprises li")).to_have_count(1)
+    expect(page.locator("#surprises li")).to_contain_text(f"{name} is 24")
+    page.click("#surprises button")
+    assert {"alarm", name} <= set(page.locator(".lane h3").all_inner_texts())
+    shown = page.evaluate("timeline.range")
+    assert 800 < shown["min"] < 1000 and 1050 < shown["max"] < 1250

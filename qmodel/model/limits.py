@@ -18,11 +18,15 @@ class Sensor(Struct, kw_only=True, omit_defaults=True):
     frozen: float | None = None
     """The rows for which it may keep one value, other than its `rests`."""
     rests: tuple[float, ...] = ()
-    empty: float
+    empty: float | None = None
     """The rows for which it may have no value."""
     categories: tuple[str, ...] = ()
     closed: bool = False
-    """Whether those are taken to be all."""
+    """Whether those are taken to be all. A column that was always empty has none, and is closed."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.closed or bool(self.categories)
 
 
 class Residual(Struct, kw_only=True, omit_defaults=True):

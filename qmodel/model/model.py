@@ -198,5 +198,5 @@ class Model(RuleSet, kw_only=True):
         texts = [
             name for name, space in spaces.items() if space and isinstance(space[0], Categories)
         ]
-        texts += [name for name, sensor in self.limits.sensors.items() if sensor.categories]
+        texts += [name for name, sensor in self.limits.sensors.items() if sensor.is_text]
         return [name for name in needed if name not in self.derived], texts

@@ -67,9 +67,9 @@ def _are_limits(model: Model) -> bool:
     limits, modes = model.limits, {n: s.modes for s in model.systems for n in s.variables}
     amounts = [limits.silence or 0]
     for sensor in limits.sensors.values():
-        if not 0 <= sensor.decimals < 100 or bool(sensor.seen) == bool(sensor.categories):
+        if not 0 <= sensor.decimals < 100 or (sensor.seen and sensor.is_text):
             return False
-        amounts += [sensor.empty, sensor.frozen or 0]
+        amounts += [sensor.empty or 0, sensor.frozen or 0]
     for each in limits.residuals:
         own = [mode.flows.get(each.variable) for mode in modes.get(each.variable, ())]
         flows = [each.flow] if each.flow else own

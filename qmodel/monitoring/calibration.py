@@ -61,8 +61,8 @@ def calibrate(model: Model, trace: Trace) -> None:
         model.limits = limits = _clock(model, trace)
         clean = cleaned(trace, model.senses)
         for name, values in clean.variables.items():
-            if name not in model.derived and (known := np.isfinite(values)).any():
-                limits.sensors[name] = _sensor(model, name, clean, values[known])
+            if name not in model.derived:
+                limits.sensors[name] = _sensor(model, name, clean, values[np.isfinite(values)])
         sizes = [len(system.states) for system in model.systems]
         if max(sizes, default=0) > MOST_STATES:
             return
@@ -92,6 +92,8 @@ def _clock(model: Model, trace: Trace) -> Limits:
 
 def _sensor(model: Model, name: str, trace: Trace, values: Floats) -> Sensor:
     """`values` are the known ones."""
+    if not len(values):
+        return Sensor(closed=name not in model.senses and name not in model.controls)
     blank = np.isnan(trace.variables[name])
     starts, lengths = runs(changes(blank))
     sensor = Sensor(empty=_RECORD * int(lengths[blank[starts]].max(initial=0)) + _FEWEST_ROWS)
@@ -125,7 +127,9 @@ def _margin(values: Floats, least_move: float) -> float:
     """How far new values may pass the known ones. A range that was seldom crossed says little."""
     span, parts = float(np.ptp(values)), np.array_split(values, min(FOLDS, len(values)))
     ends = np.sort([[part.max(), -part.min()] for part in parts], axis=0)
-    unforeseen = float((ends[-1] - ends[-2]).max())
+    # How far a part of the log passes all the others, or the extremes pass the last hundredth.
+    low, high = np.quantile(values[:: len(values) // 20_000 + 1], [0.01, 0.99])
+    unforeseen = float(max(*(ends[-1] - ends[-2]), values.max() - high, low - values.min()))
     switch = least_move == span and values.min() == 0
     slack = span * (0.1 + (4 / max(crossings(values), 1)) ** 2) + min(2 * unforeseen, span)
     return span / 10 if switch else slack + least_move

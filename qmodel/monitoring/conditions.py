@@ -1,6 +1,7 @@
 """What should soon be over and is not: a value out of place, a guard that holds, a broken rule."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -233,7 +234,7 @@ class Rules:
         rules = [model.rules[place] for place in self._places]
         self.names = [_sources(model, tested(rule)) for rule in rules]
         self._uses = np.array([[name in each for name in intake.lines] for each in self.names])
-        sets = [*(rule.conditions for rule in rules), *([rule.outcome] for rule in rules)]
+        sets = [*(rule.conditions for rule in rules), *([_eased(model, rule)] for rule in rules)]
         self._tests = Conjunctions(sets, intake)
         self._outcomes = [intake.lines.get(rule.outcome.variable, 0) for rule in rules]
         self._allowed = np.array([_allowed(rule) for rule in rules])[:, None]
@@ -278,6 +279,15 @@ class Rules:
         last = rows.number[len(rows) - 1 - held[:, ::-1].argmax(axis=1)]
         self._worked = np.where(held.any(axis=1), last, self._worked)
         return alarms
+
+
+def _eased(model: Model, rule: Rule) -> Condition:
+    """A value that is to be reached in time may be missed by one usual move."""
+    name, region = rule.outcome.variable, rule.outcome.region
+    sense, sensor = model.senses.get(name), model.limits.sensors.get(name)
+    if rule.deadline and sense and sense.window and sensor and isinstance(region, Interval):
+        region = replace(region, low=region.low - sensor.pace, high=region.high + sensor.pace)
+    return Condition(name, region)
 
 
 def _allowed(rule: Rule) -> int:

@@ -35,9 +35,7 @@ class Intake:
         self._derived = _definitions(model, self.columns, wanted)
         self.lines = {name: line for line, name in enumerate([*self.columns, *self._derived])}
         """Each variable's line in `Rows.values`."""
-        self.categories = {
-            name: (*texts, _NEW) for name in self.columns if (texts := _categories(model, name))
-        }
+        self.categories = {n: texts for n in self.columns if (texts := _categories(model, n))}
         self._cleaned = [(n, s) for n, s in model.senses.items() if s.sentinels or s.turn]
         self._rounding = _Rounding(model, list(self.lines))
         written = " ".join(self._derived.values())
@@ -95,14 +93,15 @@ class Intake:
 
     def _column(self, trace: Trace, name: str) -> Floats | float:
         values, texts = trace.variables.get(name), trace.categories.get(name)
-        if values is None or (texts is None) != (name not in self.categories):
-            return np.nan
-        if texts is None:
-            return values
+        if values is None or name not in self.categories:
+            return np.nan if values is None or texts else values
+        if texts is None:  # Categories may look like numbers.
+            numbers, codes = np.unique(values, return_inverse=True)
+            texts = tuple(str(number).removesuffix(".0") for number in numbers.tolist())
+            values = np.where(np.isnan(values), np.nan, codes)
         known = self.categories[name]
-        codes = [known.index(text if text in known else _NEW) for text in texts]
-        places = np.where(np.isnan(values), len(texts), values).astype(np.intp)
-        return np.array([*codes, np.nan])[places]
+        places = [known.index(text if text in known else _NEW) for text in texts]
+        return np.array([*places, np.nan])[np.where(np.isnan(values), -1, values).astype(np.intp)]
 
     def _derive(self, rows: Rows) -> None:
         trace, own = rows.trace, len(self.columns)
@@ -155,9 +154,10 @@ def _is_spring(trace: Trace, row: int, wait: float) -> bool:
 
 def _categories(model: Model, name: str) -> tuple[str, ...]:
     if sensor := model.limits.sensors.get(name):
-        return sensor.categories
+        return (*sensor.categories, _NEW) if sensor.is_text else ()
     space = model.senses[name].space if name in model.senses else model.spaces[name]
-    return tuple(text for each in space if isinstance(each, Categories) for text in each.values)
+    texts = [text for each in space if isinstance(each, Categories) for text in each.values]
+    return (*texts, _NEW) if texts else ()
 
 
 def _definitions(model: Model, columns: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:

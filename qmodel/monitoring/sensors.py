@@ -30,7 +30,7 @@ class Sensors:
         self._live = np.array([s.frozen is not None for s in sensors], bool)[:, None]
         self._pace = np.array([_COARSE * s.pace for s in sensors])[:, None]
         self._limits = np.array(
-            [[0, s.empty, or_never(s.frozen)] for s in sensors], float
+            [[0, or_never(s.empty), or_never(s.frozen)] for s in sensors], float
         ).T.ravel()
         self._timer = Timer(len(self._limits), model.step)
         self._last: Floats = np.full((len(sensors), 1), np.nan)
@@ -70,8 +70,9 @@ class Sensors:
         if test == 2:
             return "frozen", f"has stayed at {value:.6g} for {lasted}", "it to move"
         if not sensor.seen:
-            text = source.categories[name][int(source.variables[name][at])]
-            return "new category", f"is {text}", words.listed(sensor.categories, 6, " or ")
+            texts, value = source.categories.get(name), source.variables[name][at]
+            known = words.listed(sensor.categories, 4, " or ") or "no value"
+            return "new category", f"is {texts[int(value)] if texts else f'{value:g}'}", known
         low, high = sensor.seen
         if low == high:
             return "changed constant", f"is {value:.12g}", f"{low:.12g}, as always"
