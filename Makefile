@@ -73,7 +73,7 @@ bench: blender openarena .venv/dev .venv-peers/ready
 	$(BIN)/python -m benchmarks.regions out/walk-?/trace.csv
 	$(BIN)/python -m benchmarks.alergia $(MACHINES)
 	$(BIN)/python -m benchmarks.speed --large
-	set -e; for name in learning target reading drawing blender_step openarena_step goals; do \
+	set -e; for name in learning checking target reading drawing blender_step openarena_step goals; do \
 	  $(BIN)/python -m benchmarks.$$name; done
 	$(BIN)/python -m benchmarks.exploring sink
 	$(BIN)/python -m benchmarks.exploring gym
