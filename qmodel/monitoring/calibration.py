@@ -241,7 +241,8 @@ def _residuals(model: Model, intake: Intake, rows: Rows, track: Track) -> list[R
     if np.count_nonzero(rows.wait) < _FEWEST:
         return []
     for system in model.systems:
-        for name in system.modes[0].flows:
+        # A flow of single steps has terms that actions switch, which a residual lacks.
+        for name in (name for name, flow in system.modes[0].flows.items() if not flow.within):
             if all(mode.flows[name].order <= HIGHEST for mode in system.modes) and not _drifts(
                 system, name, rows
             ):

@@ -16,7 +16,8 @@ _JITTER = 1.5
 
 
 def shows_in_flows(system: System) -> bool:
-    return any(hidden.name == BY_FLOW for hidden in system.hidden) and bool(system.modes[0].flows)
+    flows = [flow for flow in system.modes[0].flows.values() if not flow.within]
+    return any(hidden.name == BY_FLOW for hidden in system.hidden) and bool(flows)
 
 
 def by_state(system: System, nats: Floats) -> Floats:
