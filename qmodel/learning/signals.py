@@ -103,10 +103,10 @@ class Signal:
     @property
     def levels(self) -> Floats:
         """The middle of each phase's zone, for a quantity that jumps among levels."""
-        ends = [(zone.low, zone.high) for zone in self.zones if isinstance(zone, Interval)]
-        return np.asarray(
-            np.clip(ends, np.nanmin(self.values), np.nanmax(self.values)).mean(1)[self.zone]
-        )
+        zones = [zone for zone in self.zones if isinstance(zone, Interval)]
+        marks = [(zone.low, zone.high) for zone in zones if zone.dwell] or [(0, 0)]
+        ends = np.clip([(zone.low, zone.high) for zone in zones], np.min(marks), np.max(marks))
+        return np.asarray(ends.mean(1)[self.zone])
 
     @cached_property
     def scale(self) -> Floats:
@@ -253,6 +253,15 @@ def _travel(
     middle = zone[segments.start + segments.length // 2]
     at_rest = np.where(resting[middle] & ~resting[at_rest], middle, at_rest)
     at_rest = np.repeat(at_rest, segments.length)
+    # A stay at a landmark that is far longer than passing through takes is a rest, though too
+    # short for a segment of its own.
+    starts, lengths = runs(changes(zone))
+    widths = np.array([z.high - z.low if isinstance(z, Interval) and z.dwell else 0 for z in zones])
+    passing = widths[zone[starts]] / (motion.speed[0] or 1) + motion.hold
+    missed = (
+        resting[zone[starts]] & (lengths > 3 * passing) & np.logical_and.reduceat(trend, starts)
+    )
+    trend = trend * ~np.repeat(missed, lengths)
     leg = np.append(np.cumsum(changes(trend)), 0)
     free = ~resting[zone] & (trend != 0)
     before, after = latest(free), upcoming(free)

@@ -87,11 +87,11 @@ def absorb(
     """
     if stretches.forced.all():
         return labels, stretches.forced
-    transient = _find_transients(stretches, labels, aspects, longest)
     rows = np.bincount(labels, stretches.length)
     longest_first = np.argsort(-stretches.length, kind="stable")
     example = longest_first[examples(labels[longest_first])]
     family = np.zeros(len(rows), int) if kept is None else kept[example]
+    transient = _find_transients(stretches, labels, family, aspects, longest)
     for member in np.unique(family):  # Whatever is kept needs a state to be in.
         if transient[family == member].all():
             transient[np.argmax(rows * (family == member))] = False
@@ -109,7 +109,7 @@ def absorb(
 
 
 def _find_transients(
-    stretches: Stretches, labels: Ints, aspects: Sequence[Aspect], longest: float
+    stretches: Stretches, labels: Ints, family: Ints, aspects: Sequence[Aspect], longest: float
 ) -> Bools:
     """Which labels do not pay for being states.
 
@@ -119,14 +119,22 @@ def _find_transients(
     """
     starts, _, lengths = stretches.runs(labels)
     kind, cut_short = labels[starts], np.append(stretches.forced[starts[1:]], False)
-    spans = np.add.reduceat(_spans(stretches, aspects) * stretches.length, starts) / lengths
+    spans, moves = (
+        np.add.reduceat(_spans(stretches, some) * stretches.length, starts) / lengths
+        for some in (aspects, [aspect for aspect in aspects if aspect.blur])
+    )
     blur = max(aspect.blur or 0 for aspect in aspects) if aspects else 0
     rows = np.bincount(kind, lengths)
     lasting = np.round(rows / np.bincount(kind)) > longest
     described = np.where(cut_short | lasting[kind], 1, np.minimum(lengths / spans, 1))
-    described *= lengths > blur
-    worth = np.bincount(kind, described - BRIEF) / len(kind)
-    worth += np.bincount(kind, lengths * (described > BRIEF)) / lengths.sum()
+    described *= (lengths > blur) | (lengths > moves / 2)  # A whole move is real, however quick.
+
+    def share(amounts: Floats, whole: Ints) -> Floats:
+        """Of the log, and of the label's family: what always happens in a rare mode is not rare."""
+        totals = np.minimum(2 * np.bincount(family[kind], whole), whole.sum()) * whole.sum()
+        return np.asarray(np.bincount(kind, amounts) / np.sqrt(totals[family]))
+
+    worth = share(described - BRIEF, 0 * kind + 1) + share(lengths * (described > BRIEF), lengths)
     for measured, fitted in (aspect.moves for aspect in aspects if aspect.moves):
         # A segment may run on through a setting in which its quantity never moves.
         moving = np.bincount(labels, stretches.length * (fitted > 0)) > rows / 2
