@@ -85,7 +85,7 @@ def _system(
     states, transitions = tally(log, state, *by_row(done, structure.actions, len(log)), readings)
     _, names = by_row(found.actions, structure.actions, len(found.even))
     _describe(states, found.even, structure, names)
-    smooth = smoothest(found.even, signals, states)
+    smooth = smoothest(found.even, visible.measured or signals, states)
     lead = _lead(states, smooth, visible.measured)
     busiest = max(signals, key=lambda s: (s.name not in log.controls, len(s.zones)))
     system = System(

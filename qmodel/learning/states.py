@@ -26,6 +26,8 @@ _AHEAD = 0.7
 A fork or two is what a machine is for, and phases in no order are worse than none."""
 _QUANTITY_BITS = 0.25
 """What the first quantity must save in a row to split the modes. More must save the square."""
+_FLEETING_BITS = 2.0
+"""What it would cost if every visit were over in a row or two."""
 _CUT_BITS = 8.0
 """The evidence that an action does another thing on either side of a mark."""
 _MOSTLY = 0.7
@@ -215,7 +217,9 @@ def _quantities(
         moved = np.flatnonzero(changes(state) & ~sample.first)
         ahead = conditional_entropy(joint(state[moved - 1], sample.action[moved]), state[moved])
         price = (_program_price if program else reading_price)(int(state.max()) + 1)
-        return bits + _AHEAD * ahead**2, price
+        # A state that is over in a row or two cannot be seen, nor acted on.
+        fleeting = np.mean(sample.runs(state)[2] <= SKEW)
+        return bits + _AHEAD * ahead**2 + _FLEETING_BITS * float(fleeting), price
 
     def net(chosen: list[Signal]) -> float:
         """With a price for each quantity, which grows with their number."""

@@ -129,7 +129,7 @@ def _find_transients(
     described = np.where(cut_short | lasting[kind], 1, np.minimum(lengths / spans, 1))
     described *= (lengths > blur) | (lengths > moves / 2)  # A whole move is real, however quick.
 
-    def share(amounts: Floats, whole: Ints) -> Floats:
+    def share(amounts: Floats | Ints, whole: Ints) -> Floats:
         """Of the log, and of the label's family: what always happens in a rare mode is not rare."""
         totals = np.minimum(2 * np.bincount(family[kind], whole), whole.sum()) * whole.sum()
         return np.asarray(np.bincount(kind, amounts) / np.sqrt(totals[family]))
