@@ -219,14 +219,15 @@ def _quantities(
         price = (_program_price if program else reading_price)(int(state.max()) + 1)
         # A state that is over in a row or two cannot be seen, nor acted on.
         fleeting = np.mean(sample.runs(state)[2] <= SKEW)
-        return bits + _AHEAD * ahead**2 + _FLEETING_BITS * float(fleeting), price
+        return bits + _AHEAD * ahead**2, price + _FLEETING_BITS * float(fleeting)
 
     def net(chosen: list[Signal]) -> float:
         """With a price for each quantity, which grows with their number."""
         bits, price = cost(tuple(chosen))
         if len(chosen) == 1 and chosen[0].travels and not program:
             # What the switches drive is the point of a machine, however many states that takes.
-            price = cost(())[1]
+            # And what an action drives need only pay a little.
+            price = cost(())[1] - _QUANTITY_BITS / 2 * bool(sample.action.any())
         return bits + price + _QUANTITY_BITS * len(chosen) ** 2
 
     chosen: list[Signal] = []
