@@ -65,7 +65,9 @@ def mend(
     for shortcut in sorted(system.transitions, key=lambda t: -t.count):
         start, end = mender.places.get(shortcut.source), mender.places.get(shortcut.target)
         # Where the lead sets off a switch, it turns at a corner.
-        guarded = any(test.variable == lead.name for test in shortcut.when)
+        guarded = [test.variable for test in shortcut.when] == [lead.name]
+        ends = mender.states[shortcut.source], mender.states[shortcut.target]
+        guarded &= mender.settings(ends[0]) != mender.settings(ends[1])
         if (
             shortcut.action is None
             and not guarded
@@ -208,16 +210,15 @@ class _Mender:
             if trend == place.trend and low <= place.high and place.low <= high:
                 yield self.states[id_]
 
+    def settings(self, state: State) -> set[tuple[str, Region]]:
+        switches = (signal.name for signal in self.signals if not signal.measured)
+        return {(name, quality.region) for name in switches if (quality := state.values[name])}
+
     def _leg(self, place: Place, source: State, target: State) -> State | None:
         """The commonest state that moves this way, with the switches that both ends share."""
-        switches = [signal.name for signal in self.signals if not signal.measured]
-
-        def settings(state: State) -> set[tuple[str, Region]]:
-            return {(name, q.region) for name in switches if (q := state.values[name])}
-
-        shared = settings(source) & settings(target)
+        shared = self.settings(source) & self.settings(target)
         fitting = [
-            s for s in self._at(place) if s.hidden == source.hidden and shared <= settings(s)
+            s for s in self._at(place) if s.hidden == source.hidden and shared <= self.settings(s)
         ]
         return max(fitting, key=lambda state: state.rows, default=None)
 

@@ -36,6 +36,8 @@ _FLICKER = 6
 """A trip there and back is flicker if a usual stay lasts so many times as long."""
 _CAUSE_BITS = 4.0
 """The evidence that changes keep time with a cause."""
+_OVERSHOOT = 0.08
+"""The share of its range by which a quantity may overshoot a limit."""
 _BETWEEN = 0.02
 """The share of the time that makes a level of the stretch between two landmarks."""
 _OUTLIER_NATS = 12.0
@@ -141,6 +143,7 @@ def follow(
     if not motion:
         zone = _debounced(zone, first, acted)
     elif sense.window:
+        zone = _without_overshoot(values, zone, zones, motion)
         zone, trend = _travel(zone, zones, motion, _trend(values, first, sense, motion))
         blur = max(round(SIGMAS * motion.noise / (motion.speed[1] or 1)), sense.margin > 0)
         blur += motion.hold * (motion.hold > 1)
@@ -225,6 +228,19 @@ def _alike(low: Interval, high: Interval) -> bool:
 def typical_lengths(kinds: Ints, lengths: Ints, size: int = 0) -> Floats:
     """For each kind of run, the length of the one that its median row lies in."""
     return np.array([weighted_quantile(some, some, 0.5) for some in grouped(kinds, lengths, size)])
+
+
+def _without_overshoot(
+    values: Floats, zone: Ints, zones: tuple[Region, ...], motion: Motion
+) -> Ints:
+    """To go a little past the outermost landmark, and never further, is to be at it."""
+    for outer, inner in ((0, 1), (len(zones) - 1, len(zones) - 2)) if len(zones) > 2 else ():
+        past, mark = zone == outer, zones[inner]
+        if past.any() and isinstance(mark, Interval) and mark.dwell:
+            beyond = np.fmax(mark.low - values[past], values[past] - mark.high)
+            if not np.any(beyond > _OVERSHOOT * motion.range):
+                zone = np.where(past, inner, zone)
+    return zone
 
 
 def _trend(values: Floats, first: Bools, sense: Sense, motion: Motion) -> Ints:

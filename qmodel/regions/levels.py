@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats
+from qmodel.arrays import Bools, Floats, weighted_quantile
+from qmodel.regions.noise import FEW
 
 _BINS = 256
 """Twice as fine as the resolution, at which no two levels can be told apart."""
@@ -16,7 +17,8 @@ WIDEST = 0.15
 _CROWD_NATS = 3.0
 """The evidence for a crowd, beyond the cost of its place: odds of 20 to 1."""
 _CONTRAST = 4.0
-"""How many times as dense as stopping anywhere a crowd is. At a limit half of that does."""
+"""How many times as dense as stopping anywhere a crowd is. Half of that does at a limit, and
+for stops that only noise sets apart."""
 _LEAST_SPAN = 0.5
 """Stopping anywhere is within the span of the stops, but at least this share of the range."""
 _HOME = 0.3
@@ -70,8 +72,12 @@ def crowds(places: Floats, times: Floats, resolution: float) -> Iterator[Bools]:
         margin = np.minimum(full[low], _BINS - 1 - full[high]) / _BINS
         # Noise reaches 4 σ beyond a limit, and σ is twice the resolution.
         limit = margin <= np.maximum(8 * resolution, width)
-        expected = width * (left.sum() + 1) / max(np.ptp(full) / _BINS, _LEAST_SPAN)
-        dense = count > _CONTRAST / (1 + limit) * expected
+        bulk = np.ptp(weighted_quantile(places[left], times[left], [0.1, 0.9])) / 0.8
+        expected = width * (left.sum() + 1) / np.clip(bulk, _LEAST_SPAN, 1)
+        dense = count > _CONTRAST / (1 + (limit | (span < width / 2))) * expected
+        # Two crowds with an empty stretch between them are not one.
+        gaps = np.maximum.accumulate(np.triu(np.diff(full, prepend=0) + 0 * full[:, None], 1), 1)
+        dense &= (gaps[low, high] / _BINS < np.maximum(span / 2, 4 * resolution)) | (count < FEW)
         nats = (count * np.log(count / expected) - count + expected) * dense
         nats += np.log(width) * ~limit - _CROWD_NATS
         nats *= limit | (time > _HOME / 30)
