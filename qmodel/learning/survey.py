@@ -12,7 +12,7 @@ from qmodel.learning.calibration import calibrate
 from qmodel.learning.dependencies import LESSON, Dependencies, Link
 from qmodel.learning.grouping import Group, find_groups
 from qmodel.learning.signals import Signal, follow
-from qmodel.learning.undriven import keeps_levels, lawful, persists, stepped
+from qmodel.learning.undriven import keeps_levels, lawful, persists, stepped, swings
 from qmodel.model.readings import Actions, actions_of, cleaned, setting
 from qmodel.perception.space import Space
 from qmodel.perception.triples import Sense
@@ -129,6 +129,8 @@ def _systems(
     lone = [] if driven else [Group([s]) for s in free if not s.measured and persists(s)]
     quantities = [signal for signal in free if signal.measured and signal not in taken] + noise
     found += (lone + stepped(trace, quantities, strict=bool(found)))[:_MOST_LONE]
+    # With no law in sight, rising and falling is still a machine.
+    found = found or [group for group in groups if any(map(swings, group.signals))][:_MOST_LONE]
     ours = [g for g in found if not g.actions or not all(map(is_anothers, g.actions))]
     found = keep(found, ours, "only another agent works it")
     found = keep(found, [g for g in found if not _only_keeps_time(g)], "only keeps time")

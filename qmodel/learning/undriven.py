@@ -14,7 +14,8 @@ from qmodel.model.likelihood import costs, decode
 from qmodel.model.model import Mode
 from qmodel.regions.artefacts import without_spikes
 from qmodel.regions.levels import level_edges
-from qmodel.regions.motion import Motion
+from qmodel.regions.motion import SIGMAS, Motion
+from qmodel.regions.noise import FEW
 from qmodel.trace.trace import Trace
 
 _VISIT_BITS = 4.0, 32.0
@@ -59,6 +60,16 @@ def stepped(trace: Trace, signals: Sequence[Signal], strict: bool) -> list[Group
         else:
             groups.append(group)
     return groups
+
+
+def swings(signal: Signal) -> bool:
+    """Whether it rises and falls again and again, each time by far more than its noise."""
+    starts, lengths = signal.runs
+    legs = signal.trend[signal.phase[starts]] != 0
+    if not signal.motion or np.count_nonzero(legs) < FEW:
+        return False
+    ends = signal.motion.segments.at(np.stack([starts, starts + lengths - 1])[:, legs])
+    return bool(np.median(np.abs(ends[1] - ends[0])) > 2 * SIGMAS * signal.motion.noise)
 
 
 def keeps_levels(signal: Signal) -> bool:
