@@ -1,6 +1,6 @@
 """A machine that its inputs alone drive, where some outputs are wrong or missing.
 
-One candidate is the usual moves of the states that history reveals. Where outputs are missing,
+One candidate is the usual moves of the states that history reveals. Where many outputs are missing,
 history reveals little, so another comes from red-blue state merging (Lang, Pearlmutter and Price,
 1998), in which the evidence is the outputs' likelihood and a wrong one forbids no merge.
 """
@@ -24,6 +24,8 @@ from qmodel.learning.score import entropy, refined_length
 
 _MOST_STATES = 100
 """A search that needs more has made a wrong merge, or the machine is of another kind."""
+_DENSE = 0.95
+"""With this share of the outputs known, history reveals the states, and sooner than merging."""
 _LONGEST, _WORDS = 40, 20_000
 """The most inputs in a word, and the words that are enough to search on."""
 
@@ -43,7 +45,8 @@ def find_automaton(
 
     least = refined_length(head.context[some], head.before(rival[:SAMPLE])[some], label)
     least += machine_bits(rival)
-    for moves in (_usual(events, rival), *([] if known.all() else [_merged(events, some)])):
+    sparse = known.mean() < _DENSE
+    for moves in (_usual(events, rival), *([_merged(events, some)] if sparse else [])):
         # Time changes nothing, and nor does an input that was never tried.
         stays = (moves < 0) | (np.arange(moves.shape[1]) < START)
         moves = np.where(stays, np.arange(len(moves))[:, None], moves)
