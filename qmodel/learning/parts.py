@@ -12,6 +12,7 @@ from qmodel.learning.laws import DETAIL
 from qmodel.learning.signals import Signal
 from qmodel.learning.survey import Survey
 from qmodel.learning.tally import weighed
+from qmodel.model.likelihood import mean_step
 from qmodel.model.model import Quality, State, System, Transition
 from qmodel.trace.trace import Trace
 
@@ -76,12 +77,12 @@ class _Visits:
 
     def __init__(self, system: System, trace: Trace, signal: Signal, state: Ints) -> None:
         free = ~signal.rests[signal.phase] & np.isfinite(signal.values)
+        # The step that arrives at a limit is cut short, so it is left out too.
         free &= np.roll(free, -1) & np.isfinite(np.roll(signal.values, 1)) & ~trace.first
         starts, lengths = runs(changes(state) | changes(free))
         first, last = starts[free[starts]], (starts + lengths - 1)[free[starts]]
-        self.moved, self.took = (
-            each[last] - each[first - 1] for each in (signal.values, trace.time)
-        )
+        self.moved = signal.values[last] - signal.values[first - 1]
+        self.took = (last - first + 1) * mean_step(trace)
         self.others: list[Ints] = []
         """For each switch of another system that pushes it too, how long that was on."""
         self._first, self._last = first, last
@@ -108,9 +109,8 @@ class _Visits:
         design = np.transpose([*(t * self.took for t in terms), *[self.took] * drift, *self.others])
         weights, size = self.took**-0.5, len(self.took)  # A rate counts for as long as it held.
         rates = np.linalg.lstsq(design * weights[:, None], self.moved * weights, rcond=None)[0]
-        left = np.mean(
-            ((self.moved - design @ rates) ** 2 + (DETAIL * self.moved) ** 2) / self.took
-        )
+        squares = (self.moved - design @ rates) ** 2 + (DETAIL * self.moved) ** 2
+        left = np.mean(squares / self.took)
         return (size * math.log2(left or 1) + len(rates) * math.log2(size)) / 2, rates
 
 
