@@ -26,6 +26,8 @@ _MOST_STATES = 100
 """A search that needs more has made a wrong merge, or the machine is of another kind."""
 _DENSE = 0.95
 """With this share of the outputs known, history reveals the states, and sooner than merging."""
+_DIGITS = 6
+"""Trials whose bits agree to so many decimals tie, but for rounding."""
 _LONGEST, _WORDS = 40, 20_000
 """The most inputs in a word, and the words that are enough to search on."""
 
@@ -110,6 +112,7 @@ class _Words:
             rest = joint(self.suffix[left - 1] - self.suffix[left - 1].min(), self.letter[left])
             self.suffix[left] = rest + self.suffix[left - 1].max() + 1
         counts = sums(joint(self.suffix[lengths, np.arange(len(ends))]), self.labels)
+        # Words that recur show how often outputs are wrong. With none, a third is assumed.
         wrong = (len(ends) - counts.max(1).sum() + 1) / (len(ends) - len(counts) + 3)
         self.odds = np.log2((1 - wrong) / wrong * max(counts.shape[1] - 1, 1))
         """The bits by which a state's own output is likelier than a given wrong one."""
@@ -135,9 +138,11 @@ class _Words:
         trial = np.repeat(np.arange(len(rest)), len(some))
         pairs, pair = np.unique(node[len(others) :] * len(rest) + trial, return_inverse=True)
         old, new = old[pairs // len(rest)], sums(pair, np.tile(self.labels[some], (len(rest), 1)))
-        return np.round(np.bincount(pairs % len(rest), self._bits(old + new) - self._bits(old)), 6)
+        return np.round(
+            np.bincount(pairs % len(rest), self._bits(old + new) - self._bits(old)), _DIGITS
+        )
 
     def _bits(self, counts: Floats) -> Floats:
         """For the outputs at each node, whichever is its own, less what all trials share."""
-        shares = np.log2(self.labels.mean(0) + 1e-9)
+        shares = np.log2((self.labels.sum(0) + 1) / len(self.labels))
         return np.asarray(-np.logaddexp2.reduce(counts * self.odds + shares, axis=1))
