@@ -160,15 +160,17 @@ def test_a_move_that_other_discs_block_has_a_guard_and_nothing_hidden():
     assert tested == [{0, 1}] * 6
 
 
-def test_a_missing_label_is_no_surprise_and_a_wrong_one_is_where_none_ever_was():
+def test_a_missing_label_is_no_evidence_and_a_first_wrong_one_is_a_surprise():
     for known in (1, 0):
         model, (log, truth) = (
             qmodel.learn(words(5, 800, known=known)[0]),
             words(5, 50, known=0, seed=1),
         )
         checked = qmodel.check(model, log)
-        assert not checked.surprises
+        # Only where every row had a label does a long gap mean that its source has died.
+        assert {one.alarm.kind for one in checked.surprises} == ({"no values"} if known else set())
         assert table(checked.track.states["label"], truth).max(1).sum() == len(truth)
+        log = words(5, 50, known=known, seed=1)[0]
         row = np.flatnonzero(log["label"] != "")[20]
         log["label"][row] = {"accept": "reject", "reject": "accept"}[log["label"][row]]
         assert [one.alarm.row for one in qmodel.check(model, log).surprises] == [row]
