@@ -26,7 +26,7 @@ def seconds(work, times=3):
 
 
 def main():
-    trace = qmodel.read(noisy(ROWS, 10))
+    trace = qmodel.read(noisy(ROWS, 11))
     training = trace.rows(0, TRAINING)
     model = qmodel.learn(training)
     done = {row: [action] for action, rows in trace.actions.items() for row in rows.tolist()}
@@ -48,6 +48,8 @@ def main():
         "check": ROWS / seconds(lambda: qmodel.check(model, trace)),
         "Monitor, blocks of 100": SINGLY / seconds(lambda: in_blocks(100)),
         "Monitor, single rows": SINGLY / seconds(lambda: singly(qmodel.Monitor(model)), 2),
+        "Monitor, single rows, batch=100": SINGLY
+        / seconds(lambda: singly(qmodel.Monitor(model, 100))),
         "Tracker, single rows": SINGLY / seconds(lambda: singly(qmodel.Tracker(model)), 2),
     }
     header = [f"{len(trace.variables)} variables", "rows a second"]

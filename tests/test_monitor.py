@@ -193,10 +193,11 @@ def test_blocks_of_any_size_give_the_same_alarms(model, size, step):
     assert on[:-1] == list(checked.columns()["alarm"][size - 1 :: size] > 0)[: len(on) - 1]
 
 
-def test_rows_and_frames_give_them_too(model):
-    log, by_row, by_frame = troubled(), qmodel.Monitor(model), qmodel.Monitor(model)
+@pytest.mark.parametrize("batch", [1, 64])
+def test_rows_and_frames_give_them_too(model, batch):
+    log, by_row, by_frame = troubled(), qmodel.Monitor(model, batch), qmodel.Monitor(model)
     rows = [(datetime.fromisoformat(row.pop("time")), row) for row in log.to_dict("records")]
-    singly = [alarm for time, row in rows for alarm in by_row.see(row, time=time)]
+    singly = [alarm for time, row in rows for alarm in by_row.see(row, time=time)] + by_row.close()
     framed = [alarm for part in (log[:777], log[777:]) for alarm in by_frame.follow(part)]
     assert told(singly) == told(framed) == told(qmodel.check(model, log).alarms)
 

@@ -48,9 +48,12 @@ _LEAST_ALLOWANCE = 0.2
 """In spreads, so that a sum always falls again."""
 _LEAST_SUM = 10.0
 """Spreads. With that allowance, white noise sums to this once in a hundred million rows."""
-_SUM_MARGIN = 2.0
+_ODDS = 20
+"""Against a log of the same length beating a sum's limit, if its peaks have an exponential tail."""
 _APART = 8
 """The spreads of a range for each of its levels, under which the levels run together."""
+_LEAST_RELATION = 0.003
+"""A relation may always be off by this share of the range: a good sensor's accuracy."""
 _LEAST_LEVEL, _LEAST_RATE = 0.01, 0.05
 """A level may always be off by this share of the range, and a rate by that share of itself."""
 
@@ -195,7 +198,9 @@ def _drifts(system: System, name: str, rows: Rows) -> bool:
         return False
     spread = float(np.median([flow.spread for flow in flows if flow]))
     span = float(np.nanmax(values) - np.nanmin(values))
-    return span < _APART * spread * len(flows) and wanders(values)
+    means = values[: len(values) // WINDOW * WINDOW].reshape(-1, WINDOW).mean(axis=1)
+    slow = len(means) > WINDOW and wanders(means)
+    return span < _APART * spread * len(flows) and (slow or wanders(values))
 
 
 def _too_short(
@@ -259,7 +264,7 @@ def _residuals(model: Model, intake: Intake, rows: Rows, track: Track) -> list[R
     if not found or len((detector := Residuals(model, found, intake.lines)).watched) < len(found):
         return []
 
-    fitted, flow, _ = detector.measure(rows, track)
+    fitted, flow, table = detector.measure(rows, track)
     tried = fitted.copy()
     for line, residuals in held_out.items():
         tried[line] = residuals
@@ -269,11 +274,14 @@ def _residuals(model: Model, intake: Intake, rows: Rows, track: Track) -> list[R
         first += len(residual.spreads)
     detector, peaks, records = Residuals(model, found, intake.lines), [], []
     for residuals in (fitted, tried) if held_out else (fitted,):
-        gains, size = detector.evidence(rows, residuals, flow)
+        gains, size = detector.evidence(rows, residuals, flow, table)
         peaks += list(cusum(gains).max(axis=1).reshape(2, -1))
         records.append(np.abs(size).max(axis=1))
-    for residual, peak, record in zip(found, np.max(peaks, 0), np.max(records, 0), strict=True):
-        residual.limit = float(f"{max(_SUM_MARGIN * peak, _LEAST_SUM):.3g}")
+    most = np.max(peaks, 0), np.max(records, 0)
+    for residual, values, peak, record in zip(found, tried, *most, strict=True):
+        # The greatest of n such peaks grows as log n.
+        margin = 1 + math.log(_ODDS) / math.log(max(crossings(values), _ODDS))
+        residual.limit = float(f"{max(margin * peak, _LEAST_SUM):.3g}")
         residual.jump = float(f"{max(_RECORD * record, 2 * _LEAST_SUM):.3g}")
     return [residual for residual in found if math.isfinite(residual.limit + residual.jump)]
 
@@ -294,7 +302,8 @@ def _scale(model: Model, residual: Residual, rows: Rows, values: Floats, mode: I
         own = np.flatnonzero(known & (mode == number) & (rows.wait > 0))
         share = rows.wait[own] / step
         errors = values[own] * (share if flow.order else 1)
-        least = _LEAST_LEVEL * span
+        related = any(term.factors for term in flow.terms)
+        least = (_LEAST_RELATION if related else _LEAST_LEVEL) * span
         if flow.order:
             moved = np.nan_to_num(np.diff(measured, flow.order, prepend=[np.nan] * flow.order))
             pace = abs(moved[own].mean()) if len(own) else 0

@@ -10,7 +10,7 @@ import numpy as np
 from qmodel.errors import QModelError
 from qmodel.model.logs import read_for, require_clock
 from qmodel.model.model import Model
-from qmodel.monitoring.alarms import Alarm, Rows
+from qmodel.monitoring.alarms import Alarm, Rows, or_never
 from qmodel.monitoring.conditions import Guards, Misfits, Rules, guarded, is_sure, tested
 from qmodel.monitoring.intake import Intake, silent
 from qmodel.monitoring.reports import Reports
@@ -19,26 +19,30 @@ from qmodel.monitoring.sensors import Sensors
 from qmodel.monitoring.steps import Steps
 from qmodel.monitoring.tracking import Track, Tracker
 from qmodel.perception.space import Value
+from qmodel.trace.snapshots import Row, as_trace
 from qmodel.trace.table import some
 from qmodel.trace.trace import Trace
 
 _BUFFERED = 60.0
 """The seconds for which a writer may hold its rows back."""
-_FIRST = np.zeros(1, np.int64)
 
 
 class Monitor:
-    """Watches a machine, a row or a block of rows at a time. The first shows the columns."""
+    """Watches a machine, a row or a block of rows at a time. The first shows the columns.
 
-    def __init__(self, model: Model) -> None:
+    With `batch`, single rows are checked so many at a time: faster, and that much later.
+    """
+
+    def __init__(self, model: Model, batch: int = 1) -> None:
         self.model, self.tracker = model, Tracker(model)
+        self._batch, self._queue, self._time = batch, list[Row](), -model.step
         self.rows = 0
         """How many it has seen."""
         self.unwatched: dict[str, str] = {}
         """Why each column that raises no alarm does not."""
         self._detectors: Detectors | None = None
         self._reports, self._on = Reports(), list[Alarm]()
-        self._last: tuple[Trace, int] | None = None
+        self._last: Trace | None = None
         self._origin: float | None = None
         self._silent = False
 
@@ -55,29 +59,18 @@ class Monitor:
         time: float | datetime | None = None,
     ) -> list[Alarm]:
         """The alarms that this row makes sure. By default it comes one step after the last."""
-        origins: dict[int, float | None] = {}
+        origin = None
         if isinstance(time, datetime):
-            seconds = (time.replace(tzinfo=None) - datetime(1970, 1, 1)).total_seconds()
-            time = time.timestamp() if time.tzinfo else seconds
-            origins[0] = seconds - time
-        elif time is None:
-            time = self._last[0].time[self._last[1]] + self.model.step if self._last else 0.0
-        texts: dict[str, tuple[str, ...]] = {
-            name: (v,) for name, v in values.items() if isinstance(v, str) and v
-        }
-        numbers = [(0 if v else None) if isinstance(v, str) else v for v in values.values()]
-        try:
-            cells = np.array([time, *numbers], float)[:, None]
-        except (TypeError, ValueError) as error:
-            raise QModelError(
-                f"A row holds numbers and texts, and this does not: {error}."
-            ) from None
-        cells[np.isinf(cells)] = np.nan
-        done = dict.fromkeys(filter(None, actions), _FIRST)
-        row = Trace(
-            cells[0], dict(zip(values, cells[1:], strict=True)), np.array([first]), texts, done
-        )
-        return self.take(replace(row, origins=origins) if origins else row)[0]
+            shown = (time.replace(tzinfo=None) - datetime(1970, 1, 1)).total_seconds()
+            time = time.timestamp() if time.tzinfo else shown
+            origin = round(shown - time)
+        self._time = self._time + self.model.step if time is None else time
+        self._queue.append(Row(dict(values), tuple(actions), first, self._time, origin))
+        return self._flush() if len(self._queue) >= self._batch else []
+
+    def _flush(self) -> list[Alarm]:
+        queue, self._queue = self._queue, []
+        return self.take(as_trace(queue))[0] if queue else []
 
     def follow(self, log: object, first: bool = False, **reading: Any) -> list[Alarm]:
         """The alarms that the next rows make sure. Unless `first`, they go on with the episode."""
@@ -86,24 +79,23 @@ class Monitor:
         if (origin := trace.origins.get(0)) is not None:  # A block counts from its first date.
             self._origin = origin if self._origin is None else self._origin
             trace = trace.later(origin - self._origin)
-        return self.take(replace(trace, first=np.append(first, trace.first[1:])))[0]
+        return self._flush() + self.take(replace(trace, first=np.append(first, trace.first[1:])))[0]
 
     def wait(self, seconds: float) -> list[Alarm]:
         """Say for how long no row has come. This gives one alarm, once that is too long."""
-        silence = self.model.limits.silence
-        if self._silent or not self._last or silence is None:
-            return []
-        if seconds <= max(silence, _BUFFERED):
-            return []
+        alarms, silence = self._flush(), or_never(self.model.limits.silence)
+        if self._silent or not self._last or seconds <= max(silence, _BUFFERED):
+            return alarms
         self._silent = True
-        return self._told([silent(self.model, self.rows - 1, seconds)], *self._latest())
+        return alarms + self._told([silent(self.model, self.rows - 1, seconds)], *self._latest())
 
     def close(self) -> list[Alarm]:
         """Say that the log is over. Its last episode may be unfinished."""
+        alarms = self._flush()
         if not self._detectors:
-            return []
-        steps = self._detectors.steps.values()
-        return self._told([a for each in steps for a in each.close(self.rows - 1)], *self._latest())
+            return alarms
+        ends = [a for steps in self._detectors.steps.values() for a in steps.close(self.rows - 1)]
+        return alarms + self._told(ends, *self._latest())
 
     def take(self, trace: Trace) -> tuple[list[Alarm], Rows, Track | None]:
         """The alarms of a block as it is; and the rows that the tracker was given, and its view."""
@@ -120,12 +112,12 @@ class Monitor:
             for alarm in self._on:
                 alarm.ended = self.rows + 1 if alarm.kind == "no rows" else alarm.ended
         start, self.rows = self.rows, self.rows + len(trace)
-        self._last = trace, len(trace) - 1
+        self._last, self._time = trace, trace.time[-1]
         return self._told(alarms, trace, start) if alarms else alarms, rows, track
 
     def _latest(self) -> tuple[Trace, int]:
         assert self._last
-        return self._last[0], self.rows - len(self._last[0])
+        return self._last, self.rows - len(self._last)
 
     def _told(self, alarms: list[Alarm], trace: Trace, start: int) -> list[Alarm]:
         """In order, each with its time, its file and its report."""
@@ -219,6 +211,9 @@ class Detectors:
         systems = {system.name: system for system in self._model.systems}
         system = systems.get(alarm.system or "") or self._owners.get(alarm.variable)
         names = {alarm.variable, *alarm.variables, *(system.variables if system else ())}
+        for residual in self._residuals.watched:
+            if residual.flow and residual.variable == alarm.variable:
+                names |= mentioned(residual.variable, residual.flow)
         others = (self._owners[name].variables for name in names & self._owners.keys())
         alarm.variables = frozenset(names.union(*others))
         if system and alarm.rule is None:

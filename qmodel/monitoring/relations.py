@@ -5,6 +5,7 @@ of the log with weights from the other parts.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,10 @@ from qmodel.monitoring.alarms import Rows
 from qmodel.monitoring.residuals import centred
 
 FOLDS = 4
-_MOST_TERMS = 8
-_WORTH, _WORTH_IN_ROWS = 0.04, 100
+_MOST_TERMS = 12
+_MOST_SWITCHES = 8
+"""Whose tables are kept at one time."""
+_WORTH, _WORTH_IN_ROWS = 0.02, 100
 """A term must explain this share of what is left, and as much as so many rows have of it."""
 _TIGHT = 0.5
 """A relation must leave no more than this share of the variance."""
@@ -95,17 +98,37 @@ def relations(
         return
     errors = _ACCURACY * np.nanmax(np.abs(values), axis=1)
     usable = [line for line in some if steady[line]]
-    levels = _Table(values[usable], [Factor(names[line]) for line in usable], errors[usable])
-    for place, line in enumerate(usable):
-        for fit in levels.explain(place, 0) if varied[line] else ():
-            smooth[line] &= np.nanmean(fit.held_out**2) > moves[line] / 10
-            yield fit
-    factors = [*(Factor(names[n], 1) for n in some), *(Factor(names[n]) for n in usable)]
+    switches = {names[line] for line in usable if not varied[line]}
+    for fit in _levels(values[usable], [names[n] for n in usable], errors[usable], switches):
+        line = names.index(fit.variable)
+        smooth[line] &= np.nanmean(fit.held_out**2) > moves[line] / 10
+        yield fit
+    factors = [*((Factor(names[n], 1),) for n in some), *((Factor(names[n]),) for n in usable)]
     errors = np.append(errors[some] / np.nanmedian(waits) / 10, errors[usable])
     paces = _Table(np.vstack([rates[some], means[usable]]), factors, errors)
     for place, line in enumerate(some):
         if smooth[line] and varied[line]:
             yield from paces.explain(place, 1)
+
+
+def _levels(values: Floats, names: list[str], errors: Floats, switches: set[str]) -> Iterator[Fit]:
+    """A relation may change with the switch that says most, as a pump's pressure does."""
+    plain: list[tuple[Factor, ...]] = [(Factor(name),) for name in names]
+    table = _Table(values, plain, errors)
+
+    @lru_cache(_MOST_SWITCHES)
+    def switched(switch: str) -> _Table:
+        on = values[names.index(switch)]
+        products = [(*each, Factor(switch)) for each in plain]
+        both = np.append(errors, errors * np.nanmax(on))
+        return _Table(np.vstack([values, values * on]), plain + products, both)
+
+    for place in (place for place, name in enumerate(names) if name not in switches):
+        for fit in table.explain(place, 0):
+            used = [factor.variable for term in fit.flow.terms for factor in term.factors]
+            switch = next((name for name in used if name in switches), None)
+            fits = [fit, *(switched(switch).explain(place, 0) if switch else ())]
+            yield min(fits, key=lambda each: float(np.nanmean(each.held_out**2)))
 
 
 def _constant(name: str, order: int, values: Floats) -> Fit:
@@ -120,7 +143,9 @@ def _constant(name: str, order: int, values: Floats) -> Fit:
 class _Table:
     """Series, scaled, with the sums of their products in each part of the log."""
 
-    def __init__(self, series: Floats, factors: Sequence[Factor], errors: Floats) -> None:
+    def __init__(
+        self, series: Floats, factors: Sequence[tuple[Factor, ...]], errors: Floats
+    ) -> None:
         self._factors, known = factors, np.isfinite(series)
         counts = np.maximum(known.sum(axis=1, keepdims=True), 1)
         self._means = np.where(known, series, 0).sum(axis=1, keepdims=True) / counts
@@ -139,8 +164,8 @@ class _Table:
         self._sums = np.array([each @ each.T + ridge * (each.shape[1] + 1) for each in whole])
 
     def explain(self, target: int, order: int) -> Iterator[Fit]:
-        name, total = self._factors[target].variable, self._sums.sum(axis=0)
-        allowed = np.array([factor.variable != name for factor in self._factors])
+        name, total = self._factors[target][0].variable, self._sums.sum(axis=0)
+        allowed = np.array([factors[0].variable != name for factors in self._factors])
         chosen: list[int] = []
         left, with_target, basis = total.diagonal().copy(), total[target].copy(), list[Floats]()
         while len(chosen) < min(_MOST_TERMS, self._rows // _ROWS_A_TERM):
@@ -164,6 +189,6 @@ class _Table:
         if wanders(held_out) or not np.nanmean(held_out**2) < _TIGHT:
             return
         slopes = weights(total) * self._scales[target] / self._scales[chosen, 0]
-        terms = [Term(float(w), (self._factors[n],)) for n, w in zip(chosen, slopes, strict=True)]
+        terms = [Term(float(w), self._factors[n]) for n, w in zip(chosen, slopes, strict=True)]
         constant = Term(float(self._means[target, 0] - slopes @ self._means[chosen, 0]))
         yield Fit(name, Flow(order, (constant, *terms), 1.0), held_out * self._scales[target])

@@ -83,10 +83,14 @@ class Equations:
         residuals[:, doubted] = np.where(lacking, np.nan, residuals[:, doubted])
         return residuals, table
 
-    def blur(self, rounding: Floats, step: float) -> Floats:
-        """The most that rounding can add to each residual, through its linear terms."""
-        units = rounding[self._source] / 2 * (2 / step) ** self._derivative
-        return np.asarray(np.abs(self._weights[:, : len(units)]) @ units)
+    def blur(self, rounding: Floats, table: Floats, step: float) -> Floats:
+        """The most that rounding can add to each residual."""
+        units = np.zeros(table.shape)
+        units[: len(self._source)] = rounding[self._source] / 2 * (2 / step) ** self._derivative
+        for factors, line in self._products.items():
+            sizes = [(np.abs(table[source]) + units[source]) ** power for source, power in factors]
+            units[line] = np.abs(np.prod(sizes, axis=0) - np.abs(table[line]))
+        return np.asarray(np.abs(self._weights) @ np.where(np.isfinite(units), units, 0))
 
 
 def mentioned(name: str, flow: Flow) -> set[str]:
@@ -145,13 +149,15 @@ class Residuals:
             residuals[cells] = np.nan
         return residuals, flow, table
 
-    def evidence(self, rows: Rows, residuals: Floats, flow: Ints) -> tuple[Floats, Floats]:
+    def evidence(
+        self, rows: Rows, residuals: Floats, flow: Ints, table: Floats
+    ) -> tuple[Floats, Floats]:
         """What each row adds to the upper sums and then the lower; and its size by itself."""
         spread, allowance = self._spreads[flow], self._allowances[flow]
         size = residuals / spread
         size[np.isnan(size)] = 0
         if rows.rounding is not None:
-            blur = self._equations.blur(rows.rounding, self._model.step)
+            blur = self._equations.blur(rows.rounding, table, self._model.step)
             blur = blur[flow, np.arange(len(rows))] / spread
             size -= np.clip(size, -blur, blur)
         # A rate counts for as long as it held. A level is one reading, however long the wait.
@@ -167,7 +173,7 @@ class Residuals:
         if not self.watched:
             return []
         residuals, flow, table = self.measure(rows, track)
-        gains, size = self.evidence(rows, residuals, flow)
+        gains, size = self.evidence(rows, residuals, flow, table)
         if (jumps := np.abs(size) > self._jumps).any():
             jumps = np.concatenate([jumps & (size > 0), jumps & (size < 0)])
             gains = np.where(jumps, 2 * self._limits[:, None], gains)

@@ -22,6 +22,8 @@ _ODD = 0.01
 """A row that had a smaller chance may have been a wrong turn."""
 _SURE = 0.9
 """The tracker must have been so sure of a state for a way out of it to be judged."""
+_FITTED = 10
+"""Hidden values were fitted to the log, so its rare ways look rarer than a new log's, by this."""
 _REMEMBERED = 500
 """Pieces. A system that takes more to settle has lost its way, which other alarms tell."""
 
@@ -306,7 +308,7 @@ def _rare(system: System) -> float:
     visits = {state.id: state.visits for state in system.states}
     once = (t for t in system.observed if t.count == 1 and not t.action)
     products = sorted([-1, -1, *(visits[t.source] * visits[t.target] for t in once)])
-    return min(products[-2], max(visits.values()) ** 2 / 10)
+    return min(_FITTED * products[-2], max(visits.values()) ** 2 / 10)
 
 
 def _limit(state: State, exits: list[Transition]) -> float:
