@@ -95,8 +95,11 @@ class _Finder:
             if jumped[at[0]] and not resets:
                 continue
             guard = self.anywhere.of_time(starts[alike], stops[alike], np.isin(alike, visits))
-            if guard and not timers and any(test.variable == ELAPSED for test in guard.when):
+            timed_out = [t.region for t in guard.when if t.variable == ELAPSED] if guard else []
+            if timed_out and not timers:
                 continue
+            if any(trace.step in region for region in timed_out):  # A row's wait is no timer.
+                guard = None
             for source, target in _ends(state, at, jumped[at[0]]):
                 self.causes.resets[source, 0, target] = resets
                 self.causes.guards |= {(source, 0, target): guard} if guard else {}

@@ -17,6 +17,8 @@ _QUALITY = re.compile(
     r"([a-z]+([^e]ed|ing)|held|open|shut|inside|full|empty|lit|high|low|up|down)(?![a-z])"
 )
 """The words that read well after "not". Any other switch is on or off."""
+_ON = 1, 100
+"""What a switch reads when it is on: plainly, or in per cent."""
 _LONGEST = 40
 """The characters of an equation that a label has room for."""
 _Topic = tuple[str, bool]
@@ -54,6 +56,8 @@ def add_labels(
         # The lead is always named, and so are the switches that are on, if they are few.
         on = [name for name in order if _is_switch(senses[name]) and _is_on(state.values.get(name))]
         named = [lead or "", *on * (len(on) <= 2)]
+        if BY_FLOW in state.hidden and sum(s.look == state.look for s in system.states) > 1:
+            named.append(BY_FLOW)
         chosen = [(name, False) for name in named if name and (name, False) in phrases]
         alike = set(range(len(said))).intersection(*(holders[t, phrases[t]] for t in chosen))
         while len(alike) > 1 or not chosen:
@@ -127,11 +131,11 @@ def _same_level(one: Flow, other: Flow) -> bool:
 
 def _is_switch(sense: Sense) -> bool:
     points = [r.low for r in sense.space if isinstance(r, Interval) and r.low == r.high]
-    return not sense.window and points == [0, 1]
+    return not sense.window and len(points) == 2 and points[0] == 0 and points[1] in _ON
 
 
 def _is_on(quality: Quality | None) -> bool:
-    return bool(quality and 1 in quality.region)
+    return bool(quality and any(value in quality.region for value in _ON))
 
 
 def _short(name: str) -> str:
@@ -151,11 +155,11 @@ def _phrase(thing: str, what: str, quality: Quality, sense: Sense, arrival: int)
     news = {0: "", 1: " (just up)", -1: " (just down)"}[quality.change]
     if quality.trend:
         return f"{subject} {_TRENDS[quality.trend]}{news}"
-    if _is_switch(sense) and place in ("0", "1"):
+    if _is_switch(sense) and place in ("0", *map(str, _ON)):
         if _QUALITY.match(what):
             return f"{thing} {'not ' * (place == '0')}{what}{news}"
         switch = re.sub(r"(?i)[ _]on$", "", subject.strip())
-        return f"{'' if switch.lower() == 'on' else switch} {'on' if place == '1' else 'off'}{news}"
+        return f"{'' if switch.lower() == 'on' else switch} {'off' if place == '0' else 'on'}{news}"
     if quality.region.dwell and sense.window:
         return f"{subject} steady at {place}{news}"
     if not sense.window:

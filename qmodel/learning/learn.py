@@ -86,7 +86,9 @@ def _system(
     _, names = by_row(found.actions, structure.actions, len(found.even))
     _describe(states, found.even, structure, names)
     smooth = smoothest(found.even, visible.measured or signals, states)
-    lead = _lead(states, smooth, visible.measured)
+    lead = _lead(
+        states, smooth, [s for s in visible.measured if s.travels or structure.group.mode is None]
+    )
     busiest = max(signals, key=lambda s: (s.name not in log.controls, len(s.zones)))
     system = System(
         name=system_name(list(readings), (lead or busiest).name, taken),

@@ -24,9 +24,10 @@ from qmodel.learning.score import excess
 from qmodel.perception.space import Interval, Region, locate
 from qmodel.perception.triples import Sense
 from qmodel.regions.artefacts import without_spikes
+from qmodel.regions.dwell import Profile
 from qmodel.regions.motion import SIGMAS, Motion
 from qmodel.regions.naming import hull
-from qmodel.regions.noise import spaced
+from qmodel.regions.noise import quantum, spaced
 from qmodel.trace.trace import Trace
 from qmodel.viterbi import decode
 
@@ -51,7 +52,7 @@ class Signal:
 
     name: str
     sense: Sense
-    motion: Motion | None
+    profile: Profile
     values: Floats
     region: Ints
     """In each row: the place of its value in the quantity space, or -1."""
@@ -63,6 +64,10 @@ class Signal:
     first: Bools
     blur: int = 0
     """The rows by which the beginning of a phase may be off."""
+
+    @property
+    def motion(self) -> Motion | None:
+        return self.profile.motion
 
     @property
     def measured(self) -> bool:
@@ -125,7 +130,7 @@ def follow(
     trace: Trace,
     name: str,
     sense: Sense,
-    motion: Motion | None,
+    profile: Profile,
     acted: Bools,
     cuts: Collection[float] = (),
 ) -> Signal:
@@ -133,12 +138,12 @@ def follow(
 
     Only these `cuts` of its space begin a zone.
     """
-    values, first = trace.variables[name], trace.first
+    values, first, motion = trace.variables[name], trace.first, profile.motion
     if motion and cuts:  # Noise would cross them back and forth.
         near = np.abs(values[:, None] - np.array(cuts)).min(1) < SIGMAS * motion.noise
         values = np.where(near, motion.segments.fitted(), values)
     region = locate(sense.space, values, trace.categories.get(name, ()))
-    zones, zone_of = zones_of(sense, cuts)
+    zones, zone_of = zones_of(sense, {*cuts, *(mark.low for mark in profile.landmarks)})
     zone, trend, blur = zone_of[filled(region, region >= 0)], np.zeros(len(first), np.int8), 0
     if not motion:
         zone = _debounced(zone, first, acted)
@@ -155,7 +160,7 @@ def follow(
     return Signal(
         name,
         sense,
-        motion,
+        profile,
         trace.variables[name],
         region,
         phase,
@@ -193,12 +198,12 @@ def as_levels(trace: Trace, signal: Signal) -> Signal:
     """A quantity taken to jump among its landmarks, each way between being part of the nearer."""
     sense = replace(signal.sense, window=0, smoothing=1, tolerance=0.0, margin=0.0)
     return (
-        follow(trace, signal.name, sense, signal.motion, trace.acted) if signal.travels else signal
+        follow(trace, signal.name, sense, signal.profile, trace.acted) if signal.travels else signal
     )
 
 
-def zones_of(sense: Sense, cuts: Collection[float]) -> tuple[tuple[Region, ...], Ints]:
-    """The zones, and the zone of each region."""
+def zones_of(sense: Sense, edges: Collection[float]) -> tuple[tuple[Region, ...], Ints]:
+    """The zones, and the zone of each region. Of the cuts, only these `edges` begin a zone."""
     zones: list[Region] = []
     places = []
     for region in sense.space:
@@ -206,8 +211,9 @@ def zones_of(sense: Sense, cuts: Collection[float]) -> tuple[tuple[Region, ...],
         if (
             isinstance(region, Interval)
             and isinstance(last, Interval)
-            and region.low not in cuts
-            and _alike(last, region)
+            and region.low not in edges
+            and region.dwell == last.dwell
+            and (region.low == last.high or not region.dwell)
         ):
             zones[-1] = hull(last, region)
         else:
@@ -216,13 +222,6 @@ def zones_of(sense: Sense, cuts: Collection[float]) -> tuple[tuple[Region, ...],
     if not sense.window and not any(zone.dwell for zone in zones):
         return sense.space, np.array([*range(len(places)), 0], np.int16)
     return tuple(zones), np.array([*places, 0], np.int16)
-
-
-def _alike(low: Interval, high: Interval) -> bool:
-    """Whether neighbouring regions lie between the same landmarks, or are parts of one."""
-    if low.dwell and high.dwell:
-        return low.high == high.low and not high.name.startswith("about")
-    return low.dwell == high.dwell
 
 
 def typical_lengths(kinds: Ints, lengths: Ints, size: int = 0) -> Floats:
@@ -249,9 +248,10 @@ def _trend(values: Floats, first: Bools, sense: Sense, motion: Motion) -> Ints:
     if sense.smoothing > 1 or sense.margin or motion.hold > 1:
         return trend
     steps = np.where(first, np.nan, np.diff(values, prepend=values[0]))
-    way = np.where(
-        steps == 0, 0, np.where(np.abs(steps) > motion.speed[0] / 2, np.sign(steps), np.nan)
-    )
+    # A rounded reading also stands still while its quantity creeps.
+    creeps = np.abs(motion.segments.each_row(motion.segments.slope)) < 0.75 * quantum(values)
+    clear = np.where(steps == 0, ~creeps, np.abs(steps) > motion.speed[0] / 2)
+    way = np.where(clear, np.sign(steps), np.nan)
     agreed = (way == np.roll(way, 1)) | (way == np.roll(way, -1))
     trend = np.where(agreed, way, trend).astype(np.int8)
     return np.where(first & ~np.roll(first, -1), np.roll(trend, -1), trend)

@@ -216,10 +216,14 @@ def _quantities(
         bits = sum(unexplained(signal, state) for signal in measured) / math.sqrt(len(measured))
         moved = np.flatnonzero(changes(state) & ~sample.first)
         ahead = conditional_entropy(joint(state[moved - 1], sample.action[moved]), state[moved])
+        # Phases that come in no order while the setting stays are not that setting's doing.
+        within = moved[~changes(mode)[moved] & (sample.action[moved] == 0)]
+        wander = conditional_entropy(state[within - 1], state[within]) if switches else 0
         price = (_program_price if program else reading_price)(int(state.max()) + 1)
         # A state that is over in a row or two cannot be seen, nor acted on.
         fleeting = np.mean(sample.runs(state)[2] <= SKEW)
-        return bits + _AHEAD * ahead**2, price + _FLEETING_BITS * float(fleeting)
+        bits += _AHEAD * (ahead**2 + 2 * wander**2) + float(fleeting) * (not sample.action.any())
+        return bits, price + _FLEETING_BITS * float(fleeting)
 
     def net(chosen: list[Signal]) -> float:
         """With a price for each quantity, which grows with their number."""

@@ -88,7 +88,7 @@ def _with_action_cuts(found: Survey, group: Group) -> Group:
         if cuts := thresholds(tests, signal.name):
             space, edges = with_cuts(signal.sense.space, cuts, found.even.variables[signal.name])
             sense = replace(signal.sense, space=space)
-            signal = follow(found.even, signal.name, sense, signal.motion, action > 0, edges)
+            signal = follow(found.even, signal.name, sense, signal.profile, action > 0, edges)
         signals.append(signal)
     return replace(group, signals=signals)
 

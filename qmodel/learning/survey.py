@@ -62,7 +62,7 @@ def survey(trace: Trace, rules: RuleSet) -> Survey:
     signals, noise = [], []
     for name, sense in senses.items():
         found = profile(trace, name)
-        signal = follow(even, name, sense, found.motion, acted)
+        signal = follow(even, name, sense, found, acted)
         if signal.measured and not signal.travels and _is_count(signal):
             left_out[name] = "only counts up"
         elif signal.travels or (signal.phase.any() and len(found.sense.space) > 1):

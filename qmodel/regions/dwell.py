@@ -37,6 +37,10 @@ class Profile:
     motion: Motion | None = None
     """Of a quantity, over the evenly timed rows. A switch, a code or a category has none."""
 
+    @property
+    def landmarks(self) -> list[Interval]:
+        return [r for r in self.sense.space if isinstance(r, Interval) and r.dwell]
+
 
 _profiles: WeakKeyDictionary[Trace, dict[str, Profile]] = WeakKeyDictionary()
 """Both the rule search and the learner ask for them."""
