@@ -81,6 +81,7 @@ class _Merger:
         """The causes of each variable."""
         self.bits: dict[Signal, dict[Signal, float]] = {s: defaultdict(float) for s in signals}
         """How strongly two variables are linked, either way."""
+        self._spared: dict[Members, list[Signal]] = {}
         self._modes: dict[Members, Ints] = {}
         self._shares: dict[tuple[Members, Members], float] = {}
         self._gains: dict[tuple[Members, Members], float] = {}
@@ -114,6 +115,7 @@ class _Merger:
                 bits[link.cause] += link.bits
         strongest = sorted(bits, key=bits.__getitem__, reverse=True)[:_OUTSIDE]
         outside = [self.signals[name] for name in strongest if bits[name] > bits[strongest[0]] / 4]
+        outside += [signal for signal in self._spared.get(members, ()) if signal not in outside]
         return Group(self.ordered(members), self.actions(members), outside)
 
     def _merge(self, one: Members, other: Members) -> None:
@@ -185,6 +187,7 @@ class _Merger:
                 spare = [one for one in spare if self.actions(one)]
                 del self.groups[members]
                 self.groups |= dict.fromkeys([members.difference(*spare), *spare])
+                self._spared[members.difference(*spare)] = [s for one in spare for s in one]
 
     def _hand_over(self, one: Members, other: Members) -> bool:
         def waits(members: Members, source: Members) -> bool:

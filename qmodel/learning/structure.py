@@ -117,7 +117,8 @@ def _with_hidden_flows(found: Survey, group: Group, visible: Visible, whole: Who
     """States that look alike and differ in their flows get a hidden variable that says which."""
     if group.mode is None:
         travelling = [signal for signal in visible.measured or group.signals if signal.travels]
-        flow = split_states(found.even, [signal.name for signal in travelling[:1]], whole.state)
+        seen = joint(whole.state, *(s.phase for s in group.outside if not s.measured))
+        flow = split_states(found.even, [signal.name for signal in travelling[:1]], seen)
         look, state = whole.state, joint(whole.state, _without_stages(flow, whole.state, found))
     else:
         state = whole.state

@@ -139,7 +139,9 @@ def _find_transients(
         # A segment may run on through a setting in which its quantity never moves.
         moving = np.bincount(labels, stretches.length * (fitted > 0)) > rows / 2
         worth[moving & (np.bincount(labels, measured) < np.bincount(labels, fitted) / 2)] = 0
-    return np.asarray((worth <= RARE) | (rows == 1) if np.isinf(longest) else worth <= 0)
+    if np.isinf(longest):  # A single row shows no phase of a quantity.
+        return np.asarray((worth <= RARE) | (rows == np.bincount(kind)))
+    return np.asarray(worth <= 0)
 
 
 def _spans(stretches: Stretches, aspects: Sequence[Aspect]) -> Floats:
