@@ -126,6 +126,9 @@ def goals(model, log):
     shape=Shape(200, ["gauge", "late"], "even", control=True, holes=0.5, seed=945),
     options={"plain": True},
 )
+@example(
+    shape=Shape(400, ["late", "constant"], "repeated", acts=0.3, holes=0.03, seed=21159), options={}
+)
 def test_every_command_copes_and_the_log_is_no_surprise(tmp_path_factory, shape, options):
     folder, log = tmp_path_factory.mktemp("any"), shape.log()
     try:

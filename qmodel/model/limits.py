@@ -84,6 +84,8 @@ class Limits(Struct, kw_only=True):
     residuals: list[Residual] = []
     stays: dict[str, Stay] = {}
     """By the state's id."""
+    doubted: list[int] = []
+    """The places of the rules that the log itself broke."""
     even: bool = False
     """Whether rows came at one rate."""
     silence: float | None = None

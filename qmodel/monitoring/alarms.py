@@ -32,6 +32,7 @@ Kind = Literal[
     "unlikely start",
     "unfinished",
 ]
+"""The plainest first: of alarms that come together, it gives the headline."""
 UNLIKELY = 0.03
 """The chance of something new, under which something new is a surprise."""
 

@@ -17,7 +17,7 @@ from qmodel.model.model import Model, State, System
 from qmodel.model.readings import cleaned
 from qmodel.monitoring.alarms import Rows, is_settled
 from qmodel.monitoring.changes import Visits, habits, visits_of
-from qmodel.monitoring.conditions import MARGIN, Guards, Misfits, guarded, settling
+from qmodel.monitoring.conditions import MARGIN, Guards, Misfits, Rules, guarded, settling
 from qmodel.monitoring.intake import MOST_DECIMALS, Intake, is_rounded
 from qmodel.monitoring.monitor import intake_for
 from qmodel.monitoring.motion import shows_in_flows
@@ -29,7 +29,7 @@ from qmodel.trace.sample import excerpt
 from qmodel.trace.timing import GAP, is_steady
 from qmodel.trace.trace import ELAPSED, Trace
 
-_MOST_ROWS, _MOST_CELLS = 100_000, 1_000_000
+_MOST_ROWS, _MOST_CELLS = 500_000, 1_000_000
 """Of the sample that the detectors are run on."""
 _MOST_SLOW_ROWS = 20_000
 """The same, where the tracker must take the rows one by one."""
@@ -76,6 +76,8 @@ def calibrate(model: Model, trace: Trace) -> None:
         track = Tracker(model).follow(rows.trace, rows.wait)
         for system in model.systems:
             _stays(model, system, intake, rows, track)
+        broken = {alarm.rule for alarm in Rules(model, intake).see(rows)}
+        limits.doubted = sorted(rule for rule in broken if rule is not None)
         limits.residuals = _residuals(model, intake, rows, track)
 
 
@@ -187,6 +189,9 @@ def _stays(model: Model, system: System, intake: Intake, rows: Rows, track: Trac
     for number, (each, stay) in enumerate(zip(system.states, stays, strict=True)):
         stay.longest = float(every[number].max(initial=0))
         stay.never = _too_short(system, each, own[number], model.step)
+        sampled = rows.number[-1] + 1 < model.rows
+        if sampled and stay.never and each.duration and each.duration.shortest < stay.never[1]:
+            stay.never = None  # The rest of the log has short visits that the sample may lack.
         stay.habits = usual[number] if usual[number].duration else None
     _ends(system, stays, visits, rows)
 

@@ -230,6 +230,7 @@ class Rules:
             place
             for place, rule in enumerate(model.rules)
             if is_sure(rule) and tested(rule) <= intake.lines.keys()
+            if place not in model.limits.doubted
         ]
         rules = [model.rules[place] for place in self._places]
         self.names = [_sources(model, tested(rule)) for rule in rules]

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from qmodel.errors import QModelError
 from qmodel.model.logs import read_for, require_clock
 from qmodel.model.model import Model
-from qmodel.monitoring.alarms import Alarm, Rows, or_never
+from qmodel.monitoring.alarms import Alarm, Kind, Rows, or_never
 from qmodel.monitoring.conditions import Guards, Misfits, Rules, guarded, is_sure, tested
 from qmodel.monitoring.intake import Intake, silent
 from qmodel.monitoring.reports import Reports
@@ -121,7 +121,8 @@ class Monitor:
 
     def _told(self, alarms: list[Alarm], trace: Trace, start: int) -> list[Alarm]:
         """In order, each with its time, its file and its report."""
-        alarms.sort(key=lambda a: (a.row, a.began, a.rule or 0, a.kind, a.variable, a.expected))
+        rank = get_args(Kind).index
+        alarms.sort(key=lambda a: (a.row, a.began, rank(a.kind), a.rule or 0, a.variable, a.text))
         for alarm in alarms:
             at = alarm.row - start
             alarm.time, alarm.file, alarm.date = (

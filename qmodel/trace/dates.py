@@ -160,4 +160,6 @@ def _days(column: Column, dates: list[str], codes: Ints, table: Table, order: st
         alike = len(fitting) > 1 and "." not in example
         table.notes.append("day or month first gives the same times" if alike else f"dates {name}")
         table.dates = None if alike else name
+        if alike and any((days != other).any() for other in fitting.values()):
+            days = days - days[dated].min()  # So that no date is shown that may be wrong.
     return days
