@@ -112,6 +112,8 @@ class Experimenter:
         yield from self._stay(machine, int(agenda.patience[state]))
         in_vain = self.knowledge.states[machine] == state
         agenda.tried[state, -1] += agenda.waste[state] if in_vain else 1
+        # Or else waiting at rest would seem to lead on to every prize that is there already.
+        agenda.vain[state, -1] += in_vain and not agenda.moving[state]
 
     def _stay(self, machine: int, rows: int) -> Iterator[Step]:
         state = self.knowledge.states[machine]
