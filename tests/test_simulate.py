@@ -189,6 +189,9 @@ def test_the_command_destroys_nothing(command, refused, tank):
 
 
 def test_a_log_that_cannot_be_played_is_refused():
+    noise = {"x": np.random.default_rng(0).normal(size=300)}
+    with pytest.raises(qmodel.QModelError, match="no system"):
+        qmodel.simulate(qmodel.learn(noise), noise)
     with pytest.raises(qmodel.QModelError, match="too many to play"):
         qmodel.simulate(learned(tank_log), what_if(1e9, 1e8, **EMPTY))
     with pytest.raises(qmodel.QModelError, match=r"lacks 'pump\.on'"):

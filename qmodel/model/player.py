@@ -39,12 +39,17 @@ class Player:
         self._due: tuple[float, Exit] | None = None
         self._mode_began = self._began = 0.0
 
-    def begin(self, state: State, known: Collection[str], began: float, mode_began: float) -> None:
-        """Start in this state, unless the `known` variables say otherwise."""
-        self.played = frozenset(self.automaton.system.variables).difference(known)
-        self._given = [(n, self.layout.place[n]) for n in self.automaton.switches if n in known]
-        self.location = self.automaton.location[state.id]
-        self.location = self._settle(self.location.setting, (), self.played)
+    def begin(
+        self, state: State | None, known: Collection[str], began: float, mode_began: float
+    ) -> None:
+        """Start in this state, or else as like the usual start as the `known` variables allow."""
+        automaton = self.automaton
+        self.played = frozenset(automaton.system.variables).difference(known)
+        self._given = [(n, self.layout.place[n]) for n in automaton.switches if n in known]
+        usual = max(automaton.states.values(), key=lambda state: state.starts)
+        self.location = automaton.location[(state or usual).id]
+        if not state or self._conflicts(self.location):
+            self.location = self._settle(self.location.setting, (), self.played)
         self._began, self._mode_began, self._due = began, mode_began, None
 
     def play(self, names: Iterable[str]) -> None:

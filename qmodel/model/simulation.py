@@ -39,7 +39,7 @@ Decoder = Callable[[System, Trace], Ints]
 
 class _Start(NamedTuple):
     row: int
-    state: State
+    state: State | None
     began: int
     """The row at which its location did."""
     mode_began: int
@@ -66,6 +66,8 @@ def _referred(model: Model) -> list[str]:
 def simulate(model: Model, trace: Trace, decode: Decoder) -> Trace:
     """The trace with a value in every cell after each variable's last, and notes on it."""
     trace = _with_categories(model, trace)
+    if not model.systems:
+        raise QModelError("The model has no system to play. Learn it from a log that shows more.")
     referred = _referred(model)
     derived = {name: text for name, text in model.derived.items() if name in referred}
     run = _Run(*_as_one(model, cleaned(derive(trace, derived), model.senses)), decode)
@@ -216,9 +218,8 @@ class _Run:
         """For each episode in which the system is played, where the given rows leave it."""
         trace, system = self.trace, automaton.system
         played = np.min([self.last[name] for name in system.variables], 0) < self.ends
-        usual = max(automaton.states.values(), key=lambda state: state.starts)
         found = {
-            episode: _Start(row, usual, row, row)
+            episode: _Start(row, None, row, row)
             for episode, row in enumerate(begins.tolist())
             if played[episode]
         }
@@ -231,7 +232,7 @@ class _Run:
             location = rows[_since(located, state, part.first)]
             mode = rows[_since([each.mode for each in located], state, part.first)]
             for at in np.flatnonzero(np.append(part.first[1:], True)):
-                last = automaton.states.get(system.states[state[at]].id, usual)
+                last = automaton.states.get(system.states[state[at]].id)
                 found[trace.episode[rows[at]]] = _Start(rows[at], last, location[at], mode[at])
         return found
 
