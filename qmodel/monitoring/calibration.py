@@ -17,7 +17,7 @@ from qmodel.model.model import Model, State, System
 from qmodel.model.readings import cleaned
 from qmodel.monitoring.alarms import Rows, is_settled
 from qmodel.monitoring.changes import Visits, habits, visits_of
-from qmodel.monitoring.conditions import MARGIN, Guards, Misfits, Rules, guarded, settling
+from qmodel.monitoring.conditions import MARGIN, RECORD, Guards, Misfits, Rules, guarded, settling
 from qmodel.monitoring.intake import MOST_DECIMALS, Intake, is_rounded
 from qmodel.monitoring.monitor import intake_for
 from qmodel.monitoring.motion import shows_in_flows
@@ -33,8 +33,6 @@ _MOST_ROWS, _MOST_CELLS = 500_000, 1_000_000
 """Of the sample that the detectors are run on."""
 _MOST_SLOW_ROWS = 20_000
 """The same, where the tracker must take the rows one by one."""
-_RECORD = 3.0
-"""A record of a long-tailed wait or error is seldom beaten by this factor."""
 _FEWEST_ROWS = 10
 """A sensor may always be still, or empty, for so long."""
 _FEWEST = 30
@@ -90,7 +88,7 @@ def _clock(model: Model, trace: Trace) -> Limits:
     outages = long[np.argsort(-waits[long])][: min(max(len(trace) // 500, 3), 20)]
     return Limits(
         even=bool(np.quantile(waits[waits > 0], 0.02) > 0.9 * model.step),
-        silence=float(max(GAP * model.step, _RECORD * np.delete(waits, outages).max())),
+        silence=float(max(GAP * model.step, RECORD * np.delete(waits, outages).max())),
         outages=[(float(trace.time[row]), float(waits[row])) for row in outages],
     )
 
@@ -101,7 +99,7 @@ def _sensor(model: Model, name: str, trace: Trace, values: Floats) -> Sensor:
         return Sensor(closed=name not in model.senses and name not in model.controls)
     blank = np.isnan(trace.variables[name])
     starts, lengths = runs(changes(blank))
-    sensor = Sensor(empty=_RECORD * int(lengths[blank[starts]].max(initial=0)) + _FEWEST_ROWS)
+    sensor = Sensor(empty=RECORD * int(lengths[blank[starts]].max(initial=0)) + _FEWEST_ROWS)
     if name in trace.categories:
         rows = np.bincount(values.astype(int))
         sensor.categories = trace.categories[name]
@@ -123,7 +121,7 @@ def _sensor(model: Model, name: str, trace: Trace, values: Floats) -> Sensor:
     longest = {rest: lengths[held == rest].max(initial=0) for rest in (low, high, 0.0)}
     live = lengths[~np.isin(held, list(longest))]
     if len(live) >= _FEWEST and not (counts or _is_held(model, name, trace)):
-        sensor.frozen = _RECORD * int(live.max()) + _FEWEST_ROWS
+        sensor.frozen = RECORD * int(live.max()) + _FEWEST_ROWS
         sensor.rests = tuple(rest for rest, most in longest.items() if most > max(live.max(), 2))
     return sensor
 
@@ -203,9 +201,7 @@ def _drifts(system: System, name: str, rows: Rows) -> bool:
         return False
     spread = float(np.median([flow.spread for flow in flows if flow]))
     span = float(np.nanmax(values) - np.nanmin(values))
-    means = values[: len(values) // WINDOW * WINDOW].reshape(-1, WINDOW).mean(axis=1)
-    slow = len(means) > WINDOW and wanders(means)
-    return span < _APART * spread * len(flows) and (slow or wanders(values))
+    return span < _APART * spread * len(flows) and wanders(values)
 
 
 def _too_short(
@@ -287,7 +283,7 @@ def _residuals(model: Model, intake: Intake, rows: Rows, track: Track) -> list[R
         # The greatest of n such peaks grows as log n.
         margin = 1 + math.log(_ODDS) / math.log(max(crossings(values), _ODDS))
         residual.limit = float(f"{max(margin * peak, _LEAST_SUM):.3g}")
-        residual.jump = float(f"{max(_RECORD * record, 2 * _LEAST_SUM):.3g}")
+        residual.jump = float(f"{max(RECORD * record, 2 * _LEAST_SUM):.3g}")
     return [residual for residual in found if math.isfinite(residual.limit + residual.jump)]
 
 
@@ -326,8 +322,8 @@ def _scale(model: Model, residual: Residual, rows: Rows, values: Floats, mode: I
             not flow.order
             and np.count_nonzero(moves := np.abs(np.diff(errors))) > len(own) / WINDOW
         ):
-            # A gauge may come to rest one step further on.
-            least_lasting = max(least_lasting, float(np.median(moves[moves > 0][:5000])))
+            # A gauge rounds by up to half its step, and may do so for long.
+            least_lasting = max(least_lasting, float(np.median(moves[moves > 0][:5000])) / 2)
         spreads.append(float(f"{spread:.4g}"))
         allowances.append(
             float(f"{max(least_lasting / spread, least / spread, _LEAST_ALLOWANCE):.3g}")

@@ -21,6 +21,8 @@ from qmodel.trace.trace import ACTION, ELAPSED
 
 MARGIN = 1.5
 """So many times the longest in learning, a wait is too long."""
+RECORD = 3.0
+"""A record of a long-tailed wait or error is seldom beaten by this factor."""
 _FEWEST_FIRINGS = 5
 """A guard that was seen to fire less often may be chance."""
 _SURE, _FEWEST_ROWS = 0.995, 40
@@ -194,7 +196,9 @@ class Guards:
         self._states, self._tests = states, Conjunctions([t.when for t in self.moves], intake)
         self._sources = np.array([list(states).index(t.source) for t in self.moves])[:, None]
         waits = [stay(model, states[t.source]).overdue[t.target] for t in self.moves]
-        self._limits = MARGIN * np.array(waits) + settling(model, system) / 2 + 1
+        # A guard that fires at once is sharp. One that may wait has a long tail.
+        waits = [max(MARGIN * wait, RECORD * (wait - 1)) for wait in waits]
+        self._limits = np.array(waits) + settling(model, system) / 2 + 1
         self.timer = Timer(len(self.moves), model.step)
 
     def see(self, rows: Rows, track: Track) -> list[Alarm]:

@@ -13,7 +13,7 @@ import numpy as np
 from qmodel.arrays import Floats, changes
 from qmodel.model.flow import Factor, Flow, Term
 from qmodel.monitoring.alarms import Rows
-from qmodel.monitoring.residuals import centred
+from qmodel.monitoring.residuals import WINDOW, centred
 
 FOLDS = 4
 _MOST_TERMS = 12
@@ -45,6 +45,9 @@ def crossings(values: Floats) -> int:
     values = values[np.isfinite(values)]
     if not len(values):
         return 0
+    if len(values) >= WINDOW**2:  # Where a slow swing leads, the noise on it crosses nothing.
+        means = values[: len(values) // WINDOW * WINDOW].reshape(-1, WINDOW).mean(axis=1)
+        values = means if means.var() > values.var() / 2 else values
     low, high = np.quantile(values[:: len(values) // 5000 + 1], [0.05, 0.95])
     if low == high:
         low, high = values.min(), values.max()
