@@ -24,7 +24,7 @@ MARGIN = 1.5
 RECORD = 3.0
 """A record of a long-tailed wait or error is seldom beaten by this factor."""
 _FEWEST_FIRINGS = 5
-"""A guard that was seen to fire less often may be chance."""
+"""A guard that was seen to fire less often may be chance, and one near that is in doubt."""
 _SURE, _FEWEST_ROWS = 0.995, 40
 """A rule is watched if it held in this share of at least so many rows."""
 
@@ -198,7 +198,8 @@ class Guards:
         waits = [stay(model, states[t.source]).overdue[t.target] for t in self.moves]
         # A guard that fires at once is sharp. One that may wait has a long tail.
         waits = [max(MARGIN * wait, RECORD * (wait - 1)) for wait in waits]
-        self._limits = np.array(waits) + settling(model, system) / 2 + 1
+        doubt = 1 + 2 * _FEWEST_FIRINGS / np.array([t.count for t in self.moves])
+        self._limits = (np.array(waits) + settling(model, system) / 2 + 1) * doubt
         self.timer = Timer(len(self.moves), model.step)
 
     def see(self, rows: Rows, track: Track) -> list[Alarm]:
