@@ -217,7 +217,7 @@ class Detectors:
                 names |= mentioned(residual.variable, residual.flow)
         others = (self._owners[name].variables for name in names & self._owners.keys())
         alarm.variables = frozenset(names.union(*others))
-        if system and alarm.rule is None:
+        if system:
             at = int(np.searchsorted(rows.number, alarm.row, "right")) - 1
             place = (
                 track.states[system.name][at] if track and at >= 0 else self._states[system.name]

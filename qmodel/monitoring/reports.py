@@ -53,4 +53,4 @@ class Reports:
 
 
 def _topic(alarm: Alarm) -> object:
-    return alarm.state.id if alarm.rule is None and alarm.state else alarm.rule
+    return alarm.state.id if alarm.state else alarm.rule

@@ -205,6 +205,7 @@ class Residuals:
             if total > limit:
                 total = limit
                 if not alarm:
+                    began = row if gain > limit else began  # A jump owes nothing to earlier rows.
                     raised.append((alarm := Alarm("drifting", began, row, "", "", ""), at))
             elif total <= 0 or (alarm and total <= normal):
                 if alarm:
