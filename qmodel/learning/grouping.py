@@ -43,6 +43,8 @@ class Group:
     """Those, and the other variables that the rules about it test."""
     switches: list[str] = field(default_factory=list)
     """Those of other systems that are no known cause. Any of them may still block an action."""
+    inputs: list[str] = field(default_factory=list)
+    """The variables of no system, such as a set point, which its guards and flows may name."""
     mode: Ints | None = None
     """Where no switch is in sight: which flows the quantities follow in each row."""
 

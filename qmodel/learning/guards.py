@@ -66,7 +66,7 @@ class _Finder:
     ) -> None:
         self.trace, self.state, self.labels, self.action = trace, state, labels, action
         own = [signal.name for signal in group.signals if signal.travels]
-        self.anywhere = GuardSearch(trace, own + group.causes)
+        self.anywhere = GuardSearch(trace, list(dict.fromkeys(own + group.causes + group.inputs)))
         self.blocking = GuardSearch(trace, own + group.causes + group.switches)
         self.outside = GuardSearch(trace, group.causes + group.switches)
         self.lawful, self.causes = group.mode is not None, Causes()

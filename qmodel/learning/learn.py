@@ -16,10 +16,11 @@ from qmodel.learning.states import PROGRAM
 from qmodel.learning.structure import Structure, find_structure
 from qmodel.learning.survey import Survey, survey
 from qmodel.learning.tally import narrow, qualities, tally, weighed
-from qmodel.model.model import Mode, State, System, Transition
+from qmodel.model.model import Mode, Model, State, System, Transition
 from qmodel.model.readings import actions_of, by_row, cleaned, read
 from qmodel.perception.triples import Sense
 from qmodel.rules.rule import RuleSet
+from qmodel.trace.derived import mentioned
 from qmodel.trace.timing import parted
 from qmodel.trace.trace import Trace
 from qmodel.trace.vocabulary import is_anothers
@@ -52,7 +53,16 @@ def learn_systems(trace: Trace, rules: RuleSet) -> Learned:
     placed = {name for system, _ in systems for name in system.variables}
     unplaced = (name for name in trace.variables if name not in placed)
     learned.model.left_out = {n: found.left_out.get(n, "always in one state") for n in unplaced}
+    for name in _named(learned.model) & learned.model.left_out.keys():
+        learned.model.left_out[name] = "an input, which guards or flows name"
     return learned
+
+
+def _named(model: Model) -> set[str]:
+    flows = (flow for s in model.systems for mode in s.modes for flow in mode.flows.values())
+    names = {f.variable for flow in flows for term in flow.terms for f in term.factors}
+    names |= {test.variable for s in model.systems for t in s.transitions for test in t.when}
+    return names.union(*(mentioned(model.derived[name]) for name in names & model.derived.keys()))
 
 
 def _cut(

@@ -158,7 +158,8 @@ def _modes(
     lawful = group.mode is not None and any(signal.travels for signal in quantities)
     travelling = [signal.name for signal in quantities if signal.travels or lawful]
     levels = [signal.name for signal in quantities if signal.name not in travelling]
-    inputs = [s.name for s in group.outside if s.name not in found.even.categories]
+    named = dict.fromkeys([*(signal.name for signal in group.outside), *group.inputs])
+    inputs = [name for name in named if name not in found.even.categories]
 
     def fit(mode: Ints) -> list[dict[str, Flow]]:
         return fit_flows(found.even, travelling, levels, inputs, mode[state])

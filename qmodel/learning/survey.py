@@ -27,6 +27,8 @@ from qmodel.trace.vocabulary import is_anothers
 
 MOST_REGIONS = 5000
 """A column with more categories than this holds names or remarks, and makes no states."""
+_MOST_INPUTS = 8
+"""The variables of no system that are tried in guards and flows, with no link to speak for them."""
 _MOST_LONE = 12
 """The variables that are each a system, in a log where nothing is linked."""
 
@@ -83,7 +85,9 @@ def survey(trace: Trace, rules: RuleSet) -> Survey:
         if signal.measured and not signal.travels
     }
     tested = list(_rule_links(rules, senses, senses))
+    spare = [s for s in signals if s.name in left_out and not (s.periodic or accumulates(s.values))]
     for group in groups:
+        group.inputs = [signal.name for signal in spare[:_MOST_INPUTS]]
         named = [signal.name for signal in group.outside]
         named += [link.cause for link in tested if link.effect in group.names]
         named = [cause for name in named for cause in instead.get(name, [name])]

@@ -9,7 +9,7 @@ from qmodel.model.flow import Factor, Flow, Reset
 from qmodel.model.model import Context, Duration, Model, Quality, State, System, Transition
 from qmodel.perception.space import Categories, Condition, Interval, Region
 from qmodel.rules.rule import Rule, RuleSet
-from qmodel.trace.trace import ACTION
+from qmodel.trace.trace import ACTION, ELAPSED
 
 TIME_PASSES = "time passes"
 _TRENDS = {1: "rising", -1: "falling"}
@@ -188,10 +188,28 @@ def _factor_text(factor: Factor) -> str:
     return factor.variable + "'" * factor.derivative + f"^{power}" * (power != 1)
 
 
-def cause_text(transition: Transition) -> str:
-    """The action or the passing of time, with what it needs of other systems."""
+def guard_texts(transition: Transition, time_unit: str) -> list[str]:
+    """Each test of its guard. A timer has its unit, and the last test any delay after it."""
+    texts = []
+    for test in transition.when:
+        if (
+            test.variable == ELAPSED
+            and isinstance(span := test.region, Interval)
+            and span.high == math.inf
+        ):
+            texts.append(f"{ELAPSED} >= {duration_text(span.low, time_unit)}")
+        else:
+            texts.append(condition_text(test))
+    if texts and transition.delay:
+        texts[-1] += f" ({duration_text(transition.delay, time_unit)} before)"
+    return texts
+
+
+def cause_text(transition: Transition, time_unit: str = "s") -> str:
+    """The action or the passing of time, with its guard."""
     cause = TIME_PASSES if transition.action is None else transition.action
-    return f"{cause}, when {conditions_text(transition.when)}" if transition.when else cause
+    guard = " and ".join(guard_texts(transition, time_unit))
+    return f"{cause}, when {guard}" if guard else cause
 
 
 def reset_text(reset: Reset) -> str:

@@ -15,6 +15,8 @@ DISSENT = 0.125
 """The share of the switchings that may come early, and again late, for a crossing to be sharp."""
 DISSENT_BITS = 5.0
 """For the square root of their number: of a dozen lags, chance favours one by about a root."""
+LAG_BITS = 2.0
+"""For each doubling of a lag: Elias's code for a whole number."""
 STRAY = 0.03
 """The share of the switchings that may lie beyond an edge."""
 QUARTILE = 0.25
@@ -47,7 +49,8 @@ def crossing(values: Floats, armed: Bools, after: Floats, lag: int) -> Crossing:
     low, high = central(values[:, lag] + (lag - 1 / 2) * step, QUARTILE)
     slack = SLACK * median(np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1))
     blurred = Crossing(shortest(low - slack, high + slack))
-    return min(_readings(values, armed, blurred), key=_bits, default=(0, blurred))[1]
+    readings = _readings(values, armed, blurred)
+    return min(readings, key=lambda reading: _bits(*reading, blurred), default=(0, blurred))[1]
 
 
 def turns_between_rows(values: Floats, after: Floats) -> bool:
@@ -78,9 +81,14 @@ def _readings(values: Floats, armed: Bools, blurred: Crossing) -> Iterator[tuple
             yield dissent, blurred
 
 
-def _bits(reading: tuple[int, Crossing]) -> float:
-    dissent, (level, lag, _) = reading
-    return DISSENT_BITS * math.sqrt(dissent) + DIGIT_BITS * digits(level) + 2 * math.log2(1 + lag)
+def _bits(dissent: int, found: Crossing, prompt: Crossing) -> float:
+    """On a steady ramp some lag always gives a rounder number, so that is no evidence for a lag."""
+    written = max(digits(found.level), digits(prompt.level) * (found.lag > 1), 1)
+    return (
+        DISSENT_BITS * math.sqrt(dissent)
+        + DIGIT_BITS * written
+        + LAG_BITS * math.log2(1 + found.lag)
+    )
 
 
 def central(values: Floats, tail: float) -> tuple[float, float]:

@@ -329,9 +329,10 @@ def _synthesised(columns: Sequence[Column], plain: Found, cases: Cases) -> list[
     for column in (test.column for test in first):
         # A difference may pay only beside other tests, which a fitted shape cannot wait for.
         success = cases.grade == 0
-        ends = np.array([column.values[success] - other.values[success] for other in quantities])
+        others = quantities + [each for each in columns if len(each.landmarks) > 2]  # Set points.
+        ends = np.array([column.values[success] - other.values[success] for other in others])
         spreads = _medians(np.abs(ends - _medians(ends)[:, None]))
-        for other in (quantities[place] for place in np.argsort(spreads)[: DIFFERENCES + 1]):
+        for other in (others[place] for place in np.argsort(spreads)[: DIFFERENCES + 1]):
             if other is not column:
                 a, b = sorted([column, other], key=columns.index)
                 name = quote(a.name) + plus(-1, b.name)

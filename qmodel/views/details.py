@@ -65,7 +65,7 @@ class Details:
         return {
             "source": self._index[transition.source],
             "target": self._index[transition.target],
-            "cause": words.one_line(words.cause_text(transition)),
+            "cause": words.one_line(words.cause_text(transition, time_unit)),
             "count": transition.count,
             "evidence": words.evidence_text(transition),
             "chance": words.percent(transition.probability),

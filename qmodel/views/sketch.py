@@ -159,6 +159,5 @@ def _caption(transition: Transition, time_unit: str) -> str:
     if transition.probability < SURE:
         parts.append(f"({words.percent(transition.probability)})")
     if transition.when:
-        tests = [words.condition_text(condition) for condition in transition.when]
-        parts.append(f"when {words.listed(tests, 1)}")
+        parts.append(f"when {words.listed(words.guard_texts(transition, time_unit), 2, ' and ')}")
     return " ".join(parts)

@@ -95,10 +95,12 @@ def _ways(transitions: list[Transition], labels: dict[str, str], time_unit: str)
             figures.append(f"after {words.duration_text(each.duration.typical, time_unit)}")
         effect = "no change" if each.target == each.source else labels.get(each.target, each.target)
         effect += "".join(f", {words.reset_text(reset)}" for reset in each.resets)
-        yield f"- {words.cause_text(each)} -> {effect}  [{', '.join(figures)}]"
+        yield f"- {words.cause_text(each, time_unit)} -> {effect}  [{', '.join(figures)}]"
     if len(ways) > MOST_WAYS_OUT:
         yield f"- and {words.counted(len(ways) - MOST_WAYS_OUT, 'rarer transition')}"
-    if idle := [words.cause_text(each) for each in transitions if each.action not in effective]:
+    if idle := [
+        words.cause_text(each, time_unit) for each in transitions if each.action not in effective
+    ]:
         yield f"- no effect: {words.listed(idle, MOST_WAYS_OUT)}"
 
 
