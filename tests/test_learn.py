@@ -9,6 +9,7 @@ import pytest
 import qmodel
 from benchmarks import generated_worlds as worlds
 from benchmarks.learning import score
+from qmodel.model.words import conditions_text
 
 
 def trend(state, variable):
@@ -174,3 +175,36 @@ def test_a_cut_that_decides_an_actions_outcome_makes_states():
         t.count for t in presses
     )
     assert len(system.states) <= 14 and not system.hidden
+
+
+def relay(set_points, rise, fall, gap):
+    """A heater that comes on `gap` under the set point, and goes off as far over it."""
+    random, room, on, rows = np.random.default_rng(0), set_points[0], False, []
+    for set_point in set_points:
+        room += rise if on else -fall * random.uniform(0.8, 1.2)
+        on = room < set_point - gap or (on and room <= set_point + gap)
+        rows.append((set_point, room + random.normal(0, gap / 100), on))
+    return dict(zip(["set point", "room", "heater"], np.array(rows, float).T, strict=True))
+
+
+def guards(model):
+    return {
+        (conditions_text(each.when), each.delay)
+        for system in model.systems
+        for each in system.transitions
+        if each.when and each.count > 9
+    }
+
+
+def test_a_steady_ramp_is_given_no_lag_for_a_rounder_threshold():
+    found = guards(qmodel.learn(relay(np.full(4000, 2.0), 1.5, 0.2, 10)))
+    assert found == {("room < -8", 0), ("room >= 12", 0)}
+
+
+def test_a_guard_follows_a_set_point():
+    set_points = np.repeat([20, 17, 22, 19, 22, 20, 17, 19, 20, 22, 17, 20], 500)
+    found = [
+        text.rsplit(" ", 1) for text, _ in guards(qmodel.learn(relay(set_points, 0.08, 0.04, 0.5)))
+    ]
+    expected = {'room - "set point" >=': 0.5, 'room - "set point" <': -0.5}
+    assert {test: float(level) for test, level in found} == pytest.approx(expected, abs=0.03)

@@ -205,3 +205,14 @@ def test_a_log_with_no_start_begins_as_the_models_did_and_a_full_one_is_unchange
     for full in (tank_log(rows=50), qmodel.read(tank_log(rows=50))):
         level = qmodel.simulate(learned(tank_log), full)["tank.level"]
         assert list(level) == list(tank_log(rows=50)["tank.level"])
+
+
+def test_an_action_starts_a_motion_that_is_never_seen_at_its_beginning():
+    random, speed, running, rows = np.random.default_rng(0), 0.0, False, []
+    for action in random.choice(["", "start", "stop"], 5000, p=[0.976, 0.014, 0.01]):
+        running = action == "start" or (running and action != "stop")
+        speed = np.clip(speed + (0.15 if running else -0.3), 0, 1.5)
+        rows.append((action, round(speed + (speed > 0) * random.normal(0, 0.01), 2)))
+    log = pd.DataFrame(rows, columns=["action", "speed"])
+    played = qmodel.simulate(qmodel.learn(log), start_of(log, ["speed"]))
+    assert error(played, log, "speed") < 0.03

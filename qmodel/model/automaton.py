@@ -242,13 +242,18 @@ class Automaton:
         far = self.spans[name] * (1 if feeds else RUNAWAY)
         return flow.within or (max(low, least - far), min(high, greatest + far))
 
-    def distance(self, state: State, values: Mapping[str, float], blur: float = 0.0) -> float:
-        """How far these numbers are outside the state's regions, as shares of their ranges."""
-        return sum(
-            max(max(region.low - value, value - region.high) / self.spans[name] - blur, 0)
-            for name, value in values.items()
-            if (quality := state.values[name]) and isinstance(region := quality.region, Interval)
-        )
+    def distance(self, state: State, values: Mapping[str, float], step: float = 0.0) -> float:
+        """How far these numbers are outside the state's regions, as shares of their ranges.
+
+        With a step, the edges are blurred, since a motion is first seen a step after it begins.
+        """
+        total = 0.0
+        for name, value in values.items():
+            if (quality := state.values[name]) and isinstance(region := quality.region, Interval):
+                blur = max(NEAR * self.spans[name], abs(quality.rate) * step) if step else 0
+                outside = max(region.low - value, value - region.high)
+                total += max(outside - blur, 0) / self.spans[name]
+        return total
 
 
 def typical(quality: Quality) -> Value:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from qmodel.model.automaton import (
-    NEAR,
     ROUNDING,
     Automaton,
     Exit,
@@ -239,7 +238,7 @@ class Player:
 
     def _misfit(self, location: Location, unknown: Collection[str]) -> float:
         quantities = self._quantities(unknown)
-        return min(self.automaton.distance(state, quantities, NEAR) for state in location.states)
+        return min(self.automaton.distance(s, quantities, self.step) for s in location.states)
 
 
 def _jumps(exit_: Exit) -> set[str]:

@@ -205,7 +205,7 @@ def guard_texts(transition: Transition, time_unit: str) -> list[str]:
     return texts
 
 
-def cause_text(transition: Transition, time_unit: str = "s") -> str:
+def cause_text(transition: Transition, time_unit: str) -> str:
     """The action or the passing of time, with its guard."""
     cause = TIME_PASSES if transition.action is None else transition.action
     guard = " and ".join(guard_texts(transition, time_unit))
