@@ -202,6 +202,16 @@ def test_rows_and_frames_give_them_too(model, batch):
     assert told(singly) == told(framed) == told(qmodel.check(model, log).alarms)
 
 
+def test_a_missing_category_is_the_same_in_a_row_as_in_a_block():
+    steps = np.tile(np.repeat(["fill", "heat", "drain"], 10), 40)
+    model, blank = qmodel.learn({"step": steps}), np.arange(len(steps)) % 7 == 3
+    trace, tracker = qmodel.read({"step": np.where(blank, "", steps)}), qmodel.Tracker(model)
+    chances = [
+        tracker.see({"step": np.nan if b else s})["step"] for s, b in zip(steps, blank, strict=True)
+    ]
+    assert chances == pytest.approx(qmodel.check(model, trace).track.probability)
+
+
 def test_its_memory_does_not_grow(model):
     trace, monitor, sizes = qmodel.read(troubled()), qmodel.Monitor(model), []
     for turn in range(60):

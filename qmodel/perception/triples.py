@@ -72,10 +72,12 @@ class Perceiver:
         self._last = Triple(-1, 0, 0)
         self._tail: Floats = np.empty(0)
         self._value: Value | None = None
-        self._still = 0
+        self._still, self._is_text = 0, False
 
     def see(self, value: Value, first: bool = False) -> Triple:
         """The triple of the next row; `first` if that begins an episode."""
+        if value != value and not first and self._is_text:  # A missing category repeats the last.
+            return self._last
         still = self._still + 1 if value == self._value and not first else 0
         if still <= self.sense.lag + 1:  # In most rows of most variables there is no work.
             number, categories = (0.0, [value]) if isinstance(value, str) else (value, [])
@@ -88,6 +90,7 @@ class Perceiver:
     ) -> tuple[Ints, Ints, Ints]:
         """The regions, trends and changes of the next rows. A missing value repeats the last."""
         sense, known, self._value = self.sense, len(self._tail), None
+        self._is_text = bool(categories)
         values = np.concatenate([self._tail, sense.clean(values)])
         first = np.concatenate([np.zeros(known, bool), first])
         first[0] = True
