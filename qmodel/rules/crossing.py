@@ -50,7 +50,7 @@ def crossing(values: Floats, armed: Bools, after: Floats, lag: int) -> Crossing:
     slack = SLACK * median(np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1))
     blurred = Crossing(shortest(low - slack, high + slack))
     readings = _readings(values, armed, blurred)
-    return min(readings, key=lambda reading: _bits(*reading, blurred), default=(0, blurred))[1]
+    return min(readings, key=lambda reading: _bits(reading, blurred), default=(0, blurred))[1]
 
 
 def turns_between_rows(values: Floats, after: Floats) -> bool:
@@ -81,8 +81,9 @@ def _readings(values: Floats, armed: Bools, blurred: Crossing) -> Iterator[tuple
             yield dissent, blurred
 
 
-def _bits(dissent: int, found: Crossing, prompt: Crossing) -> float:
+def _bits(reading: tuple[int, Crossing], prompt: Crossing) -> float:
     """On a steady ramp some lag always gives a rounder number, so that is no evidence for a lag."""
+    dissent, found = reading
     written = max(digits(found.level), digits(prompt.level) * (found.lag > 1), 1)
     return (
         DISSENT_BITS * math.sqrt(dissent)
