@@ -21,6 +21,8 @@ PRODUCTS = 220
 """The most products of variables to choose from: all of up to four among six variables."""
 HIGHEST = 7
 """The degree that follows a whole period of a sine to within a thousandth."""
+LARGEST_DIGITS = 70
+"""Of a term's value. Selection multiplies four, and floats end at 308 digits."""
 PRICE = 0.02
 """Nats a row: a term must take this share off the error."""
 TOLERANCE = 0.005
@@ -43,7 +45,7 @@ class Fitter:
         self.names, self.values, self.actions, self.action = names, values, actions, action
         self.derived: dict[str, str] = {}
         """The definitions of the variables that the terms' tests name."""
-        self._terms, self._simple = _candidates(names, actions)
+        self._terms, self._simple = _candidates(names, actions, np.abs(values).max())
         columns = dict(zip(names, values.T.copy(), strict=True))
         self._table = Terms(self._terms, actions)(columns, action)
         self._products = self._table @ self._table.T
@@ -129,12 +131,12 @@ def _weights(table: Floats, products: Floats, rates: Floats, rows: int, floor: f
     return select(moments / rows, prices, floor, len(table))
 
 
-def _candidates(names: list[str], actions: list[str]) -> tuple[list[Term], int]:
+def _candidates(names: list[str], actions: list[str], largest: float) -> tuple[list[Term], int]:
     """The terms to choose from, and how many of the first make a plane for each action."""
     products: list[tuple[Factor, ...]] = [()]
     for degree in range(1, HIGHEST + 1):
         more = list(map(Counter, combinations_with_replacement(names, degree)))
-        if len(products) + len(more) > PRODUCTS:
+        if len(products) + len(more) > PRODUCTS or largest > 10 ** (LARGEST_DIGITS / degree):
             break
         products += [tuple(Factor(name, power=n) for name, n in each.items()) for each in more]
     tests = [(Condition(ACTION, Categories((each,), each)),) for each in actions]
