@@ -5,13 +5,16 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
+import qmodel
 from benchmarks.generated_automata import AUTOMATA, noisy, run
 from qmodel.arrays import changes, table
 from qmodel.learning.flows import find_jumps, fit_flows, fit_resets
 from qmodel.learning.modes import find_modes, split_states
+from qmodel.learning.noise import view
 from qmodel.model.flow import Factor, Flow, Term
-from qmodel.model.likelihood import costs, decode
+from qmodel.model.likelihood import costs, decode, gain, smooth
 from qmodel.model.model import Mode
 from qmodel.model.words import flow_text
 from qmodel.trace.trace import Trace
@@ -109,6 +112,52 @@ def test_untidy_readings_give_the_same_modes(fault):
     assert_same_modes(mode, truth(trace), 0.96)
 
 
+def remembering(rows, memory=0.9, seed=0):
+    fresh = np.random.default_rng(seed).normal(0, (1 - memory**2) ** 0.5, rows)
+    return lfilter([1], [1, -memory], fresh)
+
+
+def correlated(x, seed=0):
+    return x + 0.02 * np.ptp(x) * remembering(len(x), seed=seed)
+
+
+def gauge(x, seed=0):
+    return np.round((x - x.min()) / np.ptp(x) * 8) * np.ptp(x) / 8 + x.min()
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+@pytest.mark.parametrize("width", [1, 5, 40])
+def test_the_gain_is_that_of_noise_with_a_memory(order, width):
+    smoothed = smooth(np.diff(remembering(200_000), order), order, width, 0)
+    assert gain(order, width, 1, 0.9) == pytest.approx(smoothed.std(), rel=0.05)
+
+
+def test_the_size_and_the_memory_of_noise_are_measured_between_turns():
+    trace = played("rooms")
+    x = trace.variables["a"]
+    seen = view(replace(trace, variables={"a": correlated(x)}), "a", 1)
+    assert seen.noise == pytest.approx(0.02 * np.ptp(x), rel=0.2)
+    assert seen.memory == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize("sensor", [correlated, gauge])
+@pytest.mark.parametrize("name", ["rooms", "converter", "brief"])
+def test_a_poor_sensor_gives_the_same_modes(name, sensor):
+    trace, names = played(name), AUTOMATA[name].seen.split()
+    read = {each: sensor(trace.variables[each], seed) for seed, each in enumerate(names)}
+    [system] = qmodel.learn(replace(trace, variables=read)).systems
+    assert system.variables == names
+    mode = decode(costs(replace(trace, variables=read), system.modes), trace.first)
+    assert_same_modes(mode, truth(trace), 0.95)
+
+
+def test_what_drifts_has_no_modes_through_a_poor_sensor():
+    walks = np.random.default_rng(0).normal(size=(2, 6000)).cumsum(axis=1)
+    slow = np.convolve(walks[1], np.hanning(200), "valid")
+    for x in (walks[0], slow):
+        assert found_in(log(x=correlated(x))) == found_in(log(x=gauge(x))) == []
+
+
 def test_gears_are_multiples():
     random = np.random.default_rng(0)
     gear = random.integers(0, 4, 150).repeat(20)
@@ -151,7 +200,8 @@ def test_a_mode_of_one_row_or_of_none_has_a_flow():
     mode = np.where(np.arange(100) == 50, 2, 0)
     trace = log(x=np.cumsum(1 + mode), never=np.full(100, np.nan), still=np.ones(100))
     flows = fit_flows(trace, list(trace.variables), (), (), mode)
-    assert [flow_text("x", each["x"]) for each in flows] == ["x +10/s", "x is steady", "x +30/s"]
+    said = [flow_text("x", each["x"]) for each in flows]
+    assert said == ["x +10/s", "x has no trend", "x +30/s"]
     assert np.isfinite(costs(trace, [Mode(id="", flows=each) for each in flows])).all()
 
 

@@ -36,7 +36,7 @@ class Equation:
     def __init__(
         self, trace: Trace, name: str, others: Sequence[str], order: int, seen: View, strata: Ints
     ):
-        self.name, self.order, self.noise = name, order, seen.noise
+        self.name, self.order, self.noise, self.memory = name, order, seen.noise, seen.memory
         self.step = step = likelihood.mean_step(trace)
         self.stride = stride = likelihood.widths(seen.longest, seen.shortest)[0]
         self.widths = sorted({1, *likelihood.widths(round(seen.longest / stride), 1)})
@@ -47,6 +47,7 @@ class Equation:
         values, missing = likelihood.readings(trace, needed)
         self.rows, self.first = rows[::stride], changes(trace.episode[::stride])
         self.terms = sorted(_terms(values, name, others, order), key=degree)
+        self.degrees = np.array([degree(term) for term in self.terms])
 
         breaks = trace.first | jumps(values[name], trace.first, seen.noise, order)
         for other in others:  # Its reset may move this quantity too, by too little to see.
@@ -66,15 +67,15 @@ class Equation:
         sizes = np.abs(self.tables[-1][-1, self.known[-1]])
         sizes = sizes[sizes > 0] if sizes.any() else np.ones(1)
         self.size, self.clip = usual_size(sizes), float(np.quantile(sizes, USUAL))
-        gains = [likelihood.gain(order, width * stride, step) for width in self.widths]
+        gains = [likelihood.gain(order, width * stride, step, seen.memory) for width in self.widths]
         self.noises = seen.noise * np.array(gains)
         self.floors = np.hypot(self.noises, TOLERANCE * self.size)
 
     def up_to(self, highest: float) -> "Equation":
         """With no terms of a higher degree."""
-        kept = sum(degree(term) <= highest for term in self.terms)
+        kept = np.count_nonzero(self.degrees <= highest)
         simple = copy.copy(self)
-        simple.terms = self.terms[:kept]
+        simple.terms, simple.degrees = self.terms[:kept], self.degrees[:kept]
         simple.tables = [table[[*range(kept), -1]] for table in self.tables]
         return simple
 

@@ -1,7 +1,8 @@
 """Fit a flow to each quantity in each mode."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,27 +10,36 @@ from qmodel.arrays import Bools, Floats, Ints, grouped
 from qmodel.learning.equation import TOLERANCE, Equation, equations
 from qmodel.learning.laws import DETAIL, Law, fit, pool, unexplained
 from qmodel.learning.noise import JUMP, find_jumps, view
-from qmodel.learning.ratios import proportion
+from qmodel.learning.ratios import are_gears, proportion
 from qmodel.learning.resets import fit_resets
-from qmodel.learning.switching import BETTER, CRISP
+from qmodel.learning.switching import BETTER, CRISP, LAWFUL
 from qmodel.model.flow import Flow, Term
 from qmodel.model.likelihood import TAILS, gain, mean_step
 from qmodel.trace.trace import Trace
 
 __all__ = ["find_jumps", "fit_flows", "fit_resets"]
 
-LAWFUL = 0.2
-"""The share of a derivative that a law may leave unexplained."""
 DWELLS = 0.1
 """The share of a mode's rows that has to be at one value, and off it, for that to be a limit."""
 
 
-class _Fit(NamedTuple):
+@dataclass(frozen=True)
+class _Fit:
     laws: list[Law | None]
     """For each mode, unless it has too few rows."""
     order: int
-    unexplained: float
-    exact: bool
+
+    @property
+    def distinct(self) -> list[Law]:
+        return [law for law in dict.fromkeys(self.laws) if law]
+
+    @cached_property
+    def unexplained(self) -> float:
+        return unexplained(self.distinct)
+
+    @cached_property
+    def exact(self) -> bool:
+        return bool(self.distinct) and all(law.exact for law in self.distinct)
 
 
 def fit_flows(
@@ -59,8 +69,10 @@ def fit_flows(
 def fit_laws(trace: Trace, name: str, others: Sequence[str], mode: Ints) -> list[Law | None]:
     """For each mode, a law of the simplest kind that is not much worse than a richer one."""
     seen, modes = view(trace, name, 1), mode.max() + 1
-    if not seen.shows and (ratio := proportion(trace, name, others, mode)):
-        return _fit(ratio, mode).laws
+    if ratio := proportion(trace, name, others, mode):
+        multiples = _pooled(_fit(ratio, mode), mode)
+        if not seen.shows or are_gears(multiples.distinct):
+            return multiples.laws
     best = _simplest(trace, name, others, mode)
     if not best.exact and (held := _held(trace.variables[name], mode, seen.noise)).any():
         moving = _simplest(trace, name, others, np.where(held, modes, mode))
@@ -74,12 +86,12 @@ def _simplest(trace: Trace, name: str, others: Sequence[str], mode: Ints) -> _Fi
     for equation in equations(trace, name, others, mode):
         for highest in (0, 1, np.inf):
             found = _fit(equation.up_to(highest), mode)
+            if not best or _supersedes(
+                found, best, highest
+            ):  # Pooling is slow, and fits no better.
+                found = _pooled(found, mode)
+                best = found if not best or _supersedes(found, best, highest) else best
             rates = rates or found
-            # A polynomial can bend to anything, so it has to come nearer.
-            if not best or (
-                _supersedes(found, best) and (highest <= 1 or found.unexplained < 2 * CRISP)
-            ):
-                best = found
             if best.unexplained < DETAIL or (
                 highest and best.order < equation.order and best.unexplained < CRISP
             ):
@@ -88,28 +100,37 @@ def _simplest(trace: Trace, name: str, others: Sequence[str], mode: Ints) -> _Fi
         if best.exact:
             break
     assert rates and best
-    if best.order == 1:
-        return best
-    pairs = zip(rates.laws, best.laws, strict=True)  # A mode at rest needs no acceleration.
-    return best._replace(laws=[rate if rate and rate.exact else law for rate, law in pairs])
+    # A mode at rest needs no equation, and one at a steady rate no acceleration.
+    laws = [
+        rate if rate and rate.exact and (best.order > 1 or not rate.terms) else law
+        for rate, law in zip(rates.laws, best.laws, strict=True)
+    ]
+    return _Fit(laws, best.order)
 
 
-def _supersedes(new: _Fit, old: _Fit) -> bool:
+def _supersedes(new: _Fit, old: _Fit, degree: float) -> bool:
+    if degree > 1 and new.unexplained >= 2 * CRISP:
+        return False  # A polynomial can bend to anything, so it has to come nearer.
     better = new.unexplained < BETTER * old.unexplained
     if new.order == old.order:
-        return better or (new.exact and not old.exact)
+        return better or (new.exact and not old.exact and new.unexplained < LAWFUL)
     return better and new.unexplained < LAWFUL and (new.exact or old.unexplained > CRISP)
 
 
 def _fit(equation: Equation, mode: Ints) -> _Fit:
     labels = mode[equation.rows]
-    fits = [fit(equation, labels == each) for each in range(mode.max() + 1)]
-    if not (laws := [law for law in fits if law]):
-        return _Fit(fits, equation.order, 1.0, False)
-    place = np.maximum(np.cumsum([law is not None for law in fits]) - 1, 0)
-    laws, pooled = pool(equation, laws, place[labels], given=True)
-    each = [laws[at] if law else None for law, at in zip(fits, pooled[place], strict=True)]
-    return _Fit(each, equation.order, unexplained(laws), all(law.exact for law in laws))
+    return _Fit([fit(equation, labels == each) for each in range(mode.max() + 1)], equation.order)
+
+
+def _pooled(found: _Fit, mode: Ints) -> _Fit:
+    """With one law for the modes that agree."""
+    if not (laws := found.distinct):
+        return found
+    equation = laws[0].equation
+    place = np.maximum(np.cumsum([law is not None for law in found.laws]) - 1, 0)
+    laws, pooled = pool(equation, laws, place[mode[equation.rows]], given=True)
+    each = [laws[at] if law else None for law, at in zip(found.laws, pooled[place], strict=True)]
+    return _Fit(each, found.order)
 
 
 def _held(values: Floats, mode: Ints, noise: float) -> Bools:

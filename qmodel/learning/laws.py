@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from qmodel.arrays import Bools, Floats, Ints, changes, latest, upcoming
 from qmodel.learning.equation import Equation, degree
 from qmodel.learning.noise import usual_size
 from qmodel.learning.regression import select
-from qmodel.model.flow import Factor, Flow, Term
+from qmodel.model.flow import Flow, Term
 from qmodel.model.likelihood import TAILS, bounded, surprise
 
 LAW_PRICE, TERM_PRICE, TIMING_PRICE = 10.0, 4.0, 3.0
@@ -46,13 +47,13 @@ class Law:
     residuals: Floats
     """For each window and point."""
 
-    @property
+    @cached_property
     def spreads(self) -> Floats:
         """For each window."""
         spreads: Floats = np.hypot(self.equation.floors, self.misfit)
         return spreads
 
-    @property
+    @cached_property
     def exact(self) -> bool:
         """Whether it leaves little but noise."""
         sizes = np.minimum(np.abs(self.residuals[self.window, self.core]), self.equation.clip)
@@ -60,17 +61,13 @@ class Law:
 
     @property
     def price(self) -> float:
-        return LAW_PRICE + sum(_price(term.factors) for term in self.terms)
+        return LAW_PRICE + sum(TERM_PRICE * (1 + degree(term.factors)) for term in self.terms)
 
     def flow(self) -> Flow:
         equation, spread = self.equation, float(self.spreads[self.window])
-        width = equation.widths[self.window]
-        errors = np.clip(self.residuals[self.window] / spread, -TAILS, TAILS)
-        pairs = self.core[np.isin(self.core + width, self.core)]
-        now, later = errors[pairs], errors[pairs + width]
-        memory = float(now @ later / max(now @ now, later @ later, len(pairs), 1))
-        window = equation.step * rows if (rows := width * equation.stride) > 1 else 0.0
-        return Flow(equation.order, self.terms, spread, window, memory, equation.noise)
+        rows = equation.widths[self.window] * equation.stride
+        window = equation.step * rows if rows > 1 else 0.0
+        return Flow(equation.order, self.terms, spread, window, equation.memory, equation.noise)
 
 
 def fit(equation: Equation, inside: Bools, trial: bool = False) -> Law | None:
@@ -86,7 +83,7 @@ def fit(equation: Equation, inside: Bools, trial: bool = False) -> Law | None:
     core = np.flatnonzero(clear[window])
     table = equation.tables[window][:, core[:: -(-len(core) // FITTED)]]
     windows = min(max(len(core) / equation.widths[window], FEWEST_WINDOWS * trial), MOST_WINDOWS)
-    prices = np.array([_price(term) for term in equation.terms]) / windows
+    prices = TERM_PRICE * (1 + equation.degrees) / windows
 
     errors = np.abs(table[-1] - _quantile(table[-1], 0.5))
     spread = _quantile(errors, BULK)
@@ -168,10 +165,6 @@ def _counts(equation: Equation) -> Floats:
     """What each point counts for in each window, so that each window counts once."""
     counts: Floats = equation.known / np.array(equation.widths)[:, None]
     return counts
-
-
-def _price(factors: Sequence[Factor]) -> float:
-    return TERM_PRICE * (1 + degree(factors))
 
 
 def _quantile(values: Floats, share: float) -> float:

@@ -8,11 +8,11 @@ import numpy as np
 
 from qmodel.arrays import Ints, changes, examples, in_order_of_appearance, joint
 from qmodel.learning.equation import Equation, equations, stretches
-from qmodel.learning.flows import DWELLS, LAWFUL, fit_flows, fit_laws
+from qmodel.learning.flows import DWELLS, fit_flows, fit_laws
 from qmodel.learning.laws import unexplained
 from qmodel.learning.noise import view
 from qmodel.learning.ratios import find_ratios
-from qmodel.learning.switching import BETTER, CRISP, STRAY, Switching, search, start
+from qmodel.learning.switching import BETTER, CRISP, LAWFUL, STRAY, Switching, search, start
 from qmodel.model.flow import Flow
 from qmodel.model.likelihood import costs, decode, mean_step
 from qmodel.model.model import Mode
@@ -53,8 +53,14 @@ def find_modes(
     A quantity with no law is in a group only if it stands in another's.
     """
     rows = stretches(np.zeros(len(trace), int), ROWS)
-    part = take(trace, rows)
-    smooth = [name for name in trends if view(part, name, 1).shows]
+    part = trace if len(rows) == len(trace) else take(trace, rows)
+    ratios = {name: find_ratios(part, name, list(trends)) for name in trends}
+    geared = {
+        name
+        for each in filter(None, ratios.values())
+        for name in (each.laws[0].equation.name, each.laws[0].equation.terms[0][0].variable)
+    }
+    smooth = [name for name in trends if view(part, name, 1).shows and name not in geared]
     found: dict[str, _Alone] = {}
     for name in trends:
         if name in smooth:
@@ -62,7 +68,7 @@ def find_modes(
             others = [other for other in (*smooth, *inputs) if other != name]
             laws = _laws(part, name, others, [*seeds, trends[name][rows] + 1])
         else:
-            laws = find_ratios(part, name, [other for other in trends if other != name])
+            laws = ratios[name]
         if laws and not _by_episode(laws):
             found[name] = _label(part, name, laws)
 
@@ -101,11 +107,17 @@ def _laws(
         else:
             found = search(equation, [seed[equation.rows] for seed in seeds])
         crisp = best and best.unexplained < CRISP
-        if found and found.unexplained < LAWFUL and (not best or _supersedes(found, best)):
+        if found and _lawful(found) and (not best or _supersedes(found, best)):
             best = found
         if best and (crisp or (len(best.laws) == 1 and best.unexplained < CRISP)):
             break
     return best
+
+
+def _lawful(found: Switching) -> bool:
+    """Whether it leaves little or, under heavy noise, explains most or tells rates apart."""
+    rates = len(found.laws) > 1 and found.laws[0].equation.order == 1
+    return found.unexplained < (BETTER if found.exact else LAWFUL) or (rates and found.faint)
 
 
 def _by_episode(found: Switching) -> bool:

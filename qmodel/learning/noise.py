@@ -1,11 +1,15 @@
 """A travelling quantity's noise, the window over which its motion shows, and its jumps."""
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from qmodel.arrays import Bools, Floats, Ints
-from qmodel.model.likelihood import gain, readings
+from qmodel.arrays import Bools, Floats, Ints, changes, runs
+from qmodel.model.likelihood import gain, readings, smooth
+from qmodel.regions.artefacts import without_spikes
+from qmodel.regions.motion import SIGMAS, Motion
+from qmodel.regions.noise import FEW, SAMPLE
 from qmodel.trace.sample import excerpt
 from qmodel.trace.trace import Trace
 
@@ -25,6 +29,10 @@ USUAL = 0.95
 """The quantile above which changes may be jumps, and are clipped."""
 JUMP = 6.0
 """How many times the noise, and the changes around it, a change must be to count as a jump."""
+LEG = 3
+"""The windows that have to fit between two turns. A derivative takes two of them."""
+TAKEN = 6
+"""The independent errors that a segment takes up: its level, its slope, and its choice of ends."""
 MEDIAN_ERROR = 0.6745
 """The median size of a standard normal error."""
 
@@ -33,14 +41,85 @@ class View(NamedTuple):
     """How to look at one derivative of a quantity."""
 
     noise: float
-    """The white noise in each reading that would be as rough."""
+    """The standard deviation of a reading's error."""
     shortest: int
     longest: int
     """The windows, in rows, at which its fastest changes just show and its usual ones are clear."""
     shows: bool
+    memory: float = 0.0
+    """The correlation of that error from one row to the next."""
+    swings: bool = False
+    """Whether it is seen only by its segments. Then its "noise" may be motion that has no law."""
+
+
+_views: WeakKeyDictionary[Trace, dict[str, list[View]]] = WeakKeyDictionary()
+"""Every search and fit on a trace asks for them."""
 
 
 def view(trace: Trace, name: str, order: int) -> View:
+    """Differences find the least noise on any curve, but take a turn in their window for noise.
+
+    So where they need a window that reaches from turn to turn, the segments know better.
+    """
+    if name not in (known := _views.setdefault(trace, {})):
+        seen = _by_differences(trace, name, 1)
+        blurred = seen.noise > 0 and (seen.longest > LEG or not seen.shows)
+        others = _by_segments(trace, name) if blurred else []
+        better = others and (not seen.shows or seen.longest > (LEG - 1) * others[0].longest)
+        known[name] = others if better else [seen]
+    views = known[name]
+    while len(views) < order:
+        views.append(_by_differences(trace, name, len(views) + 1))
+    return views[order - 1]
+
+
+def _by_segments(trace: Trace, name: str) -> list[View]:
+    """Of the rate and the acceleration, for a quantity that swings by far more than its noise."""
+    trace = excerpt(trace, SAMPLE, 1)
+    values = without_spikes(readings(trace, [name])[0][name])
+    if not np.ptp(values) or not (motion := Motion.of(values, trace.first)).travels:
+        return []
+    trend, segments = motion.trend(), motion.segments
+    moving = np.flatnonzero(trend)
+    starts, lengths = runs(changes(trend[moving]))
+    if len(starts) < FEW or motion.coarse:
+        return []
+    begin, end = moving[starts], moving[starts + lengths - 1]
+    if np.median(np.abs(segments.at(end) - segments.at(begin))) < 2 * SIGMAS * motion.noise:
+        return []
+    leg = min(float(np.median(np.diff(begin)[way::2])) for way in (0, 1))  # Up or down.
+    widths = np.geomspace(1, max(leg / LEG, 1)).round().astype(int)
+    noise, memory = _errors(values, motion)
+
+    def seen(order: int, sizes: Floats) -> View:
+        errors = noise * np.array([gain(order, width, 1, memory) for width in widths])
+        usual, fastest = usual_size(sizes), np.quantile(sizes, FASTEST)
+        shortest, longest = (
+            int(widths[errors < most].min(initial=widths[-1]))
+            for most in (fastest * SHOWS / CLEAR, usual / CLEAR)
+        )
+        shows = order == 1 or usual > SHOWS * errors[-1]
+        return View(noise, shortest, longest, shows, memory, swings=True)
+
+    slopes = segments.each_row(segments.slope)
+    bends = smooth(np.diff(slopes) * ~trace.first[1:], 2, widths[-1], 0)
+    return [seen(1, np.abs(slopes[moving])), seen(2, np.abs(bends))]
+
+
+def _errors(values: Floats, motion: Motion) -> tuple[float, float]:
+    """The size and the memory of the errors about the segments, with those of any stairs."""
+    steps = np.abs(np.diff(values))
+    stairs = float(np.median(steps[steps > 0])) ** 2 / 12 * (motion.hold > 1)
+    fresh = float(np.diff(values - motion.segments.fitted()).var()) / 2
+    if not fresh:
+        return 0.0, 0.0
+    # The lines were fitted to the noise too, and took the more of it the longer it remembers.
+    independent = motion.segments.length.mean() * fresh / (2 * motion.noise**2 + fresh)
+    variance = motion.noise**2 * (1 + min(TAKEN / independent, 2)) + stairs
+    return variance**0.5, max(1 - fresh / variance, 0) if variance else 0.0
+
+
+def _by_differences(trace: Trace, name: str, order: int) -> View:
     """Double the window until the derivative shows, and extrapolate to where it is clear.
 
     Noise is measured at that window, so it includes what is correlated, rounded or repeated.

@@ -6,8 +6,8 @@ import numpy as np
 
 from qmodel.arrays import Ints
 from qmodel.learning.equation import POINTS, TOLERANCE, Equation
-from qmodel.learning.laws import unexplained
-from qmodel.learning.noise import View
+from qmodel.learning.laws import Law, unexplained
+from qmodel.learning.noise import View, view
 from qmodel.learning.switching import BETTER, CRISP, Switching, start
 from qmodel.trace.sample import excerpt
 from qmodel.trace.trace import Trace
@@ -21,6 +21,8 @@ def proportion(trace: Trace, name: str, others: Sequence[str], strata: Ints) -> 
 
     Of two such quantities, the multiple is the one that is more often zero.
     """
+    if (seen := view(trace, name, 1)).shows and not seen.swings:
+        return None
     columns = excerpt(trace, POINTS).variables
     for other in others:
         ours, theirs = columns[name], columns[other]
@@ -37,7 +39,11 @@ def find_ratios(trace: Trace, name: str, others: Sequence[str]) -> Switching | N
     """The quantity as one of several crisp multiples of another, as in a gearbox."""
     equation = proportion(trace, name, others, np.zeros(len(trace), int))
     found = start(equation, [_peaks(equation)]) if equation else None
-    return found if found and sum(unexplained([law]) < CRISP for law in found.laws) > 1 else None
+    return found if found and are_gears(found.laws) else None
+
+
+def are_gears(laws: Sequence[Law]) -> bool:
+    return sum(unexplained([law]) < CRISP for law in laws) > 1
 
 
 def _peaks(equation: Equation) -> Ints:

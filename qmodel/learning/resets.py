@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from qmodel.arrays import Floats, Ints
+from qmodel.model import likelihood
 from qmodel.model.flow import Flow, Reset
-from qmodel.model.likelihood import mean_step
 from qmodel.trace.trace import Trace
 
 SMALLEST = 0.01
@@ -31,7 +31,7 @@ def fit_resets(
 
 def _resets(trace: Trace, name: str, old: Flow, new: Flow, rows: Ints) -> Iterator[Reset]:
     """Extrapolate a polynomial from either side to the last row before, and compare the two."""
-    step, values = mean_step(trace), trace.variables[name]
+    step, values = likelihood.mean_step(trace), trace.variables[name]
     width = max(round(min(old.window, new.window) / step), 1)
     slack = 1 + width // 4  # The rows by which the transition may be misplaced.
     offsets = slack + np.arange(new.order + 1 + width)
@@ -47,11 +47,12 @@ def _resets(trace: Trace, name: str, old: Flow, new: Flow, rows: Ints) -> Iterat
         for side in (-offsets, 1 + offsets)
     )
     before, after = left @ readings[0], right @ readings[1]
+    white = new.noise * likelihood.gain(0, width, step, new.memory) * math.sqrt(width)
     for k in range(new.order):
         change = after[k] - before[k]
         kink = np.abs(after[k + 1] - before[k + 1]) * (slack + 1) * step
         size = np.abs(before[k]).mean() if k else values[np.isfinite(values)].std()
-        noise = new.noise * math.hypot(*left[k], *right[k]) / math.sqrt(len(change))
+        noise = white * math.hypot(*left[k], *right[k]) / math.sqrt(len(change))
         systematic = max(abs(np.median(change)), abs(np.median(change * np.sign(before[k]))))
         if systematic > np.median(kink) + SMALLEST * size + SIGNIFICANT * noise:
             yield Reset(name, k, *_line(before[k], after[k]))

@@ -25,6 +25,8 @@ TRIALS = (0.75, 1.5, 4) * 4
 """The lengths of the stretches that are tried as a new law, in spans of the longest window."""
 CRISP = 0.06
 """The share of a derivative that crisp laws leave: `STRAY` times the longest window's noise."""
+LAWFUL = 0.2
+"""The share of a derivative that a law may leave unexplained."""
 BETTER = 0.5
 """More laws, or a richer kind, have to leave less than this share of what simpler ones left."""
 RARE = 10
@@ -43,6 +45,17 @@ class Switching(NamedTuple):
     @property
     def exact(self) -> bool:
         return all(law.exact for law in self.laws)
+
+    @property
+    def faint(self) -> bool:
+        """Whether it leaves little but noise, and that too much for any law to be crisp.
+
+        Then the share that is unexplained says nothing, and only description length can judge.
+        """
+        equation = self.laws[0].equation
+        misfit = np.array([law.misfit for law in self.laws])[self.labels].mean()
+        noise, size = equation.noises[-1], equation.size
+        return bool(noise > CRISP * size and misfit < max(noise, LAWFUL * size))
 
     @property
     def unexplained(self) -> float:
@@ -68,10 +81,11 @@ def search(equation: Equation, seeds: Sequence[Ints]) -> Switching | None:
         return _join_pieces(equation, grow(linear, simple))
     rich = first = start(equation, seeds) or simple
     simple = grow(linear, simple, len(rich.laws) + 1 if rich.unexplained < CRISP else MOST_LAWS)
-    if not simple.exact or len(simple.laws) > len(rich.laws):
+    hopeful = min(simple.unexplained, rich.unexplained) < BETTER  # Or it only drifts.
+    if hopeful and (not simple.exact or len(simple.laws) > len(rich.laws)):
         rich = grow(equation, _shortest(rich, _settle(equation, simple.labels)))
     best = _join_pieces(equation, _shortest(simple, rich))
-    if best.exact or len(best.laws) < len(first.laws):
+    if best.exact or best.faint or len(best.laws) < len(first.laws):
         return best
     return best if best.unexplained < BETTER * first.unexplained else first
 
@@ -80,7 +94,7 @@ def start(equation: Equation, seeds: Iterable[Ints] = ()) -> Switching | None:
     """The best of one law, and of what the seeds settle into."""
     best = _settle(equation, np.zeros(len(equation.rows), int))
     for seed in seeds:
-        if best and not best.exact and seed.any():
+        if best and (not best.exact or best.unexplained > LAWFUL) and seed.any():
             best = _shortest(best, _settle(equation, seed))
     return best
 
@@ -95,8 +109,13 @@ def grow(equation: Equation, best: Switching, most: int = MOST_LAWS) -> Switchin
     for law in sorted(best.laws, key=lambda law: len(law.core)):
         if others := [other for other in best.laws if other is not law]:
             fewer = _decode(others)
-            best = fewer if _smear(law, fewer) else _shortest(fewer, best)
+            small = _share(law, best) < BETTER / len(best.laws)
+            best = fewer if small and _smear(law, fewer) else _shortest(fewer, best)
     return best
+
+
+def _share(law: Law, found: Switching) -> float:
+    return float(np.mean(found.labels == found.laws.index(law))) if law in found.laws else 0.0
 
 
 def _smear(law: Law, rest: Switching) -> bool:
@@ -177,7 +196,7 @@ def _join_pieces(equation: Equation, found: Switching) -> Switching:
     But they stay apart if no one law comes near both: a mode may end at its equilibrium.
     """
     laws, labels, at = found.laws, found.labels, found.switches
-    for pair in combinations(range(len(laws)), 2):
+    for pair in () if found.faint else combinations(range(len(laws)), 2):
         one, other = two = [laws[each] for each in pair]
         here = at[np.isin(labels[at], pair) & np.isin(labels[at - 1], pair)]
         gaps = np.abs(one.residuals[-1, here] - other.residuals[-1, here])

@@ -30,7 +30,7 @@ class Flow(Struct, frozen=True, omit_defaults=True):
     window: float = 0.0
     """The time over which values are averaged to see it through the noise; 0 for single rows."""
     memory: float = 0.0
-    """The correlation of what is left unexplained, from one window to the next."""
+    """The correlation of a reading's error from one row to the next."""
     noise: float = 0.0
     """The standard deviation of a reading's error, which longer windows average away."""
     within: tuple[float, float] | None = None

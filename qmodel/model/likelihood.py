@@ -173,13 +173,26 @@ def smooth(values: Floats, order: int, width: int, lead: int, beyond: float = 0.
     return padded[..., lead:]
 
 
-def gain(order: int, width: float, step: float) -> float:
-    """The standard deviation of a smoothed derivative of white noise of 1."""
-    return math.sqrt(math.comb(2 * order, order) / width) / (width * step) ** order
+def gain(order: int, width: float, step: float, memory: float = 0.0) -> float:
+    """The standard deviation of a smoothed derivative of noise of 1.
+
+    With `memory`, the noise has that correlation from row to row, and so have the windows' means.
+    """
+    variance = math.comb(2 * order, order) / width
+    if 0 < memory < 1:
+        kept = memory**width
+        shared = memory * (1 - kept) / ((1 - memory) * width) ** 2
+        variance *= (1 + memory) / (1 - memory) - 2 * shared * width
+        for apart in range(1, order + 1):
+            weight = 2 * (-1) ** apart * math.comb(2 * order, order + apart)
+            variance += weight * shared * (1 - kept) * kept ** (apart - 1)
+    return math.sqrt(max(variance, 0)) / (width * step) ** order
 
 
 def spread_at(flow: Flow, width: int, step: float) -> float:
     """The flow's spread over another window: noise grows as it shortens, and misfit stays."""
-    own = max(flow.window / step, 1)
-    misfit = flow.spread**2 - (flow.noise * gain(flow.order, own, step)) ** 2
-    return math.sqrt(max(misfit, 0) + (flow.noise * gain(flow.order, width, step)) ** 2)
+    own, other = (
+        flow.noise * gain(flow.order, rows, step, flow.memory)
+        for rows in (max(flow.window / step, 1), width)
+    )
+    return math.sqrt(max(flow.spread**2 - own**2, 0) + other**2)

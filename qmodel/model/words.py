@@ -163,9 +163,9 @@ def flow_text(name: str, flow: Flow, time_unit: str = "s") -> str:
         if not flow.order:
             return f"{name} stays at {rounded(amount)}"
         per = "s" if time_unit == "s" else "step"
-        return (
-            f"{name} {'+' * (amount > 0)}{rounded(amount)}/{per}" if amount else f"{name} is steady"
-        )
+        if not amount:  # It may be at rest, or wander by no law.
+            return f"{name} has no trend"
+        return f"{name} {'+' * (amount > 0)}{rounded(amount)}/{per}"
     right = ""
     for term in flow.terms[:MOST_TERMS]:
         weight = rounded(abs(term.weight))
