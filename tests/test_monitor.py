@@ -293,3 +293,78 @@ def test_an_alarm_has_the_logs_own_date_and_file(tmp_path, cells, date):
     (path := tmp_path / "today.csv").write_text(f"time,x\n{cells[0]},1\n{cells[1]},2\n")
     [alarm] = qmodel.check(model, [{"time": [0], "x": [1]}, path]).alarms
     assert (alarm.date, alarm.file) == (date, str(path))
+
+
+def gauged_twice(seed, overrun=False):
+    random, level, on, rows = np.random.default_rng(seed), 50.0, 0, []
+    for row in range(3000):
+        on = 1 if level < 20 else 0 if level > 80 and not (overrun and 1500 < row < 1700) else on
+        rows.append((row, on, level + random.normal(0, 0.2), level / 2 + random.normal(0, 0.1)))
+        level = min(level + (1.5 if on else -0.8), 100)
+    return pd.DataFrame(rows, columns=["time", "pump", "level", "pressure"])
+
+
+def test_quantities_do_not_outvote_a_switch():
+    model = qmodel.learn(gauged_twice(1))
+    coarse = qmodel.check(model, gauged_twice(5)[::3])
+    assert not coarse.surprises and not coarse.changes
+    [surprise] = qmodel.check(model, gauged_twice(4, overrun=True)).surprises
+    assert surprise.alarm.kind == "no switch"
+
+
+def oven(seed):
+    random, heat, rows = np.random.default_rng(seed), 25.0, []
+    for on in np.repeat(np.arange(30) % 2, random.integers(60, 140, 30)):
+        heat += (25 + 35 * on - heat) / 20
+        rows.append((on, round(heat + random.normal(0, 0.2), 1)))
+    log = pd.DataFrame(rows, columns=["burner", "heat"])
+    log["gas"] = 50 + np.cumsum(log["burner"] * random.normal(0.2, 0.006, len(log))).round(2)
+    return log
+
+
+def test_rounding_that_hides_trends_is_not_blamed_on_the_states():
+    log = oven(5).round()
+    checked = qmodel.check(qmodel.learn(oven(1)), log[log["burner"].argmax() :])
+    assert not checked.surprises and not checked.changes
+
+
+def washer(seed):
+    random, amps = np.random.default_rng(seed), {"idle": 0.2, "fill": 1, "wash": 5, "spin": 9}
+    phase = np.repeat(list(amps) * 25, random.integers(15, 30, 100))
+    read = np.round([amps[each] for each in phase] + random.normal(0, 0.05, len(phase)), 2)
+    return pd.DataFrame({"phase": phase, "amps": read})
+
+
+@pytest.mark.parametrize("row", [0, 5])
+def test_a_reading_in_the_tail_of_a_levels_noise_is_no_alarm(row):
+    log = washer(2)
+    log.loc[log.index[log["phase"] == "spin"][row], "amps"] = 8.77
+    assert not qmodel.check(qmodel.learn(washer(1)), log).surprises
+
+
+def test_a_level_that_is_off_is_set_against_the_nearest():
+    log = washer(2)[["amps"]]
+    log["amps"] += 2 * (log["amps"] > 8)
+    alarms = qmodel.check(qmodel.learn(washer(1)[["amps"]]), log).alarms
+    assert {round(float(a.expected)) for a in alarms if a.kind == "drifting"} == {9}
+
+
+def orders(first, twice=None):
+    steps = ["opened", "repaired", "tested", "closed"]
+    rows = [
+        (f"order {case}", step)
+        for case in range(first, first + 100)
+        for step in sorted(steps + ["tested"] * (case == twice), key=steps.index)
+    ]
+    return pd.DataFrame(rows, columns=["case", "step"])
+
+
+def test_a_repeated_event_is_an_extra_step():
+    model = qmodel.learn(orders(0), episode="case")
+    [surprise] = qmodel.check(model, orders(100, twice=150)).surprises
+    assert surprise.alarm.row == 203 and "twice" in surprise.alarm.text
+
+
+def test_ids_make_no_states_and_new_ones_no_alarm():
+    model = qmodel.learn(orders(0))
+    assert "case" in model.left_out and not qmodel.check(model, orders(100)).surprises

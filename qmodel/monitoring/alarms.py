@@ -80,7 +80,8 @@ class Alarm:
     @property
     def text(self) -> str:
         what = self.kind if self.rule is None else f"{self.kind} {self.rule + 1}"
-        where = f" in {self.system}" if self.system else ""
+        named = self.seen.startswith(f"{self.variable} ")
+        where = f" in {self.system}" if self.system and not named else ""
         return f"{what}{where}: {self.seen}; expected {self.expected}."
 
 

@@ -25,6 +25,7 @@ from qmodel.monitoring.relations import FOLDS, crossings, relations, wanders
 from qmodel.monitoring.residuals import HIGHEST, MOST_EVIDENCE, WINDOW, Residuals, cusum
 from qmodel.monitoring.steps import Steps
 from qmodel.monitoring.tracking import MOST_STATES, Track, Tracker
+from qmodel.regions.informative import is_id
 from qmodel.trace.sample import excerpt
 from qmodel.trace.timing import GAP, is_steady
 from qmodel.trace.trace import ELAPSED, Trace
@@ -103,7 +104,8 @@ def _sensor(model: Model, name: str, trace: Trace, values: Floats) -> Sensor:
     if name in trace.categories:
         rows = np.bincount(values.astype(int))
         sensor.categories = trace.categories[name]
-        sensor.closed = is_settled(np.count_nonzero(rows == 1), len(values))
+        singles = np.count_nonzero(rows == 1)
+        sensor.closed = is_settled(singles, len(values)) and not is_id(trace, name)
         return sensor
     sensor.seen = low, high = float(values.min()), float(values.max())
     starts, lengths = runs(changes(values))
@@ -172,7 +174,7 @@ def _stays(model: Model, system: System, intake: Intake, rows: Rows, track: Trac
     for number, move in enumerate(guards.moves):
         by_id[move.source].overdue[move.target] = float(length[line == number].max(initial=0))
 
-    for alarm in Steps(model, system).see(rows, track):
+    for alarm in Steps(model, system, intake).see(rows, track):
         if alarm.state and alarm.target and alarm.target.id not in by_id[alarm.state.id].leaps:
             by_id[alarm.state.id].leaps.append(alarm.target.id)
 

@@ -9,6 +9,8 @@ import numpy as np
 from qmodel.arrays import Bools, Floats, Ints, changes, grouped, runs
 from qmodel.model.limits import Habit, Habits
 from qmodel.model.model import Model, State, System
+from qmodel.monitoring.conditions import paces, told_by_quantities
+from qmodel.monitoring.intake import is_rounded
 from qmodel.monitoring.tracking import Track
 from qmodel.trace.trace import Trace
 
@@ -91,8 +93,11 @@ def changed(model: Model, trace: Trace, track: Track) -> list[Change]:
     found = []
     for system in model.systems:
         now = habits(system, trace, track.states[system.name])
+        blurred = told_by_quantities(model, system) if _hides_trends(model, system, trace) else ()
         for state, new in zip(system.states, now, strict=True):
             if not (stay := model.limits.stays.get(state.id)) or not (old := stay.habits):
+                continue
+            if state.id in blurred:
                 continue
             # A clock of another rate blurs a duration by a row.
             blur = abs(trace.step - model.step) if model.limits.even else 0
@@ -105,6 +110,15 @@ def changed(model: Model, trace: Trace, track: Track) -> list[Change]:
                 if was and is_ and _differ(was, is_, least):
                     found.append(Change(kind, system.name, state, name, was.mean, is_.mean))
     return sorted(found, key=lambda change: -abs(change.seen / change.learned - 1))
+
+
+def _hides_trends(model: Model, system: System, trace: Trace) -> bool:
+    """Whether a quantity has fewer decimals than in learning, and too few for its pace."""
+    for name, pace in paces(model, system).items():
+        decimals = min(model.limits.sensors[name].decimals, math.ceil(-math.log10(pace or 1))) - 1
+        if decimals >= 0 and is_rounded(trace.variables[name], decimals).all():
+            return True
+    return False
 
 
 def _differ(was: Habit, now: Habit, least: float) -> bool:

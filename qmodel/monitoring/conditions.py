@@ -1,5 +1,6 @@
 """What should soon be over and is not: a value out of place, a guard that holds, a broken rule."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from qmodel.model.readings import decode, misfits
 from qmodel.monitoring.alarms import Alarm, Rows, Timer
 from qmodel.monitoring.intake import Intake
 from qmodel.monitoring.tracking import Track
-from qmodel.perception.space import Condition, Interval
+from qmodel.perception.space import Condition, Interval, Region
 from qmodel.rules.counting import holds
 from qmodel.rules.rule import Rule
 from qmodel.trace.derived import mentioned
@@ -25,6 +26,8 @@ RECORD = 3.0
 """A record of a long-tailed wait or error is seldom beaten by this factor."""
 _FEWEST_FIRINGS = 5
 """A guard that was seen to fire less often may be chance, and one near that is in doubt."""
+_STRAY_ROWS = 2
+"""Noise may always take a reading out of its level for so long."""
 _SURE, _FEWEST_ROWS = 0.995, 40
 """A rule is watched if it held in this share of at least so many rows."""
 
@@ -38,7 +41,7 @@ def slack(model: Model, system: System, name: str) -> Floats:
     """In each state, the rows for which the variable may be out of place."""
     sense = model.senses[name]
     rows = np.array([(q.slack if (q := s.values[name]) else 0) for s in system.states], float)
-    if sense.window or sense.margin:
+    if sense.lags:
         # A variable that is out of place for much of a visit does not define the state.
         vague = (rows > usual_rows(system) / len(system.variables)) & (rows > 2 * sense.lag)
         rows = np.maximum(rows, np.quantile(rows, 0.8))
@@ -50,7 +53,7 @@ def slack(model: Model, system: System, name: str) -> Floats:
 def settling(model: Model, system: System) -> int:
     """The rows for which the tracker may be in the wrong state, when all is well."""
     senses = {name: model.senses[name] for name in system.variables}
-    lags = [sense.lag + 1 for sense in senses.values() if sense.window or sense.margin]
+    lags = [sense.lag + 1 for sense in senses.values() if sense.lags]
     glitches = [slack(model, system, n).min() for n, sense in senses.items() if not sense.window]
     return int(max(min(lags, default=0), min(max(glitches, default=0), 3)))
 
@@ -62,11 +65,29 @@ def odds(model: Model, system: System, name: str) -> Bools:
 
 def switches(model: Model, system: System) -> list[str]:
     """The variables that are perceived with no lag."""
-    return [n for n in system.variables if not (model.senses[n].window or model.senses[n].margin)]
+    return [n for n in system.variables if not model.senses[n].lags]
+
+
+def paces(model: Model, system: System) -> dict[str, float]:
+    """The usual move of each quantity that has trends. Rounding to more than that hides them."""
+    sensors, names = model.limits.sensors, (n for n in system.variables if model.senses[n].window)
+    return {name: sensors[name].pace for name in names if name in sensors}
+
+
+def told_by_quantities(model: Model, system: System) -> set[str]:
+    """The states that share the setting of their switches with another."""
+    names = switches(model, system)
+    settings = {s.id: [(q := s.values[n]) and q.region for n in names] for s in system.states}
+    counts = Counter(map(tuple, settings.values()))
+    return {state for state, setting in settings.items() if counts[tuple(setting)] > 1}
 
 
 def stay(model: Model, state: State) -> Stay:
     return model.limits.stays.get(state.id) or Stay()
+
+
+def _is_spread(region: Region) -> bool:
+    return isinstance(region, Interval) and region.dwell and region.low < region.high
 
 
 class Misfits:
@@ -81,6 +102,8 @@ class Misfits:
         self.limits = np.maximum(slacks, np.ceil(MARGIN * np.array(strays)))
         # The tracker may be late in following a switch.
         self.limits = np.maximum(self.limits, settling(model, system))
+        noisy = [any(map(_is_spread, model.senses[name].space)) for name in system.variables]
+        self.limits = np.maximum(self.limits, _STRAY_ROWS * np.array(noisy)[:, None])
         self.timer = Timer(len(self._odds), model.step)
         self._place = {state.id: number for number, state in enumerate(system.states)}
         self._entered: tuple[int, str | None, list[int]] = -1, None, []
@@ -131,7 +154,8 @@ class Misfits:
             return None
         trend = int(decode(self._model.senses[name], np.array(readings[line]))[1])
         shown = shown_value(rows, name, at) + {1: " and rising", -1: " and falling", 0: ""}[trend]
-        alarm = Alarm("unknown state", began, row, name, f"{name} is {shown}", f'"{state.label}"')
+        meant = f'{words.quality_text(name, state.values[name])}, as in "{state.label}"'
+        alarm = Alarm("unknown state", began, row, name, f"{name} is {shown}", meant)
         entered, action, before = entry
         if action and entered == began and before[line] == readings[line]:
             alarm.kind, alarm.seen = "no effect", f"after {action}, {name} is still {shown}"

@@ -161,7 +161,7 @@ class Detectors:
             raise QModelError(f"The log lacks {some(lacking)}, which the model needs. Give them.")
         self._sensors, self._rules = Sensors(model, intake), Rules(model, intake)
         self._residuals = Residuals(model, model.limits.residuals, intake.lines)
-        self.steps = {system.name: Steps(model, system) for system in model.systems}
+        self.steps = {system.name: Steps(model, system, intake) for system in model.systems}
         self._misfits = {system.name: Misfits(model, system, intake) for system in model.systems}
         self._guards = {system.name: Guards(model, system, intake) for system in model.systems}
         self._owners = {name: system for system in model.systems for name in system.variables}

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from qmodel.arrays import Floats, Ints
+from qmodel.arrays import Bools, Floats, Ints
 from qmodel.model import words
 from qmodel.model.flow import Factor, Flow
 from qmodel.model.limits import Residual
@@ -104,6 +104,8 @@ class Residuals:
         owners = {name: system for system in model.systems for name in system.variables}
         self._systems = list[tuple[str, Ints, list[int]]]()
         """For each system, the mode of each state, and the residuals that depend on it."""
+        self._levels: dict[int, Floats] = {}
+        """For each residual of a level, that of each mode."""
         firsts, spreads, allowances = [], list[float](), list[float]()
         for residual in residuals:
             name = residual.variable
@@ -111,6 +113,9 @@ class Residuals:
                 [residual.flow] if residual.flow else [m.flows[name] for m in owners[name].modes]
             )
             if all(mentioned(name, flow) <= lines.keys() for flow in flows):
+                if not any(flow.order or mentioned(name, flow) - {name} for flow in flows):
+                    levels = [sum(term.weight for term in flow.terms) for flow in flows]
+                    self._levels[len(self.watched)] = np.array(levels)
                 self.watched.append(residual)
                 firsts.append(len(self._flows))
                 self._flows += [(name, flow) for flow in flows]
@@ -175,6 +180,9 @@ class Residuals:
         residuals, flow, table = self.measure(rows, track)
         gains, size = self.evidence(rows, residuals, flow, table)
         if (jumps := np.abs(size) > self._jumps).any():
+            self._nearest_level(residuals, flow, table, jumps)
+            gains, size = self.evidence(rows, residuals, flow, table)
+            jumps = np.abs(size) > self._jumps
             jumps = np.concatenate([jumps & (size > 0), jumps & (size < 0)])
             gains = np.where(jumps, 2 * self._limits[:, None], gains)
         sums, found = cusum(gains, self._sums), []
@@ -191,6 +199,14 @@ class Residuals:
                 found.append((line, alarm))
         self._sums, self._began = ends, began
         return [alarm for _, alarm in sorted(found, key=lambda pair: pair[0])]
+
+    def _nearest_level(self, residuals: Floats, flow: Ints, table: Floats, jumps: Bools) -> None:
+        """A jump to near another mode's level is judged by that, since the tracker may be late."""
+        for line, levels in self._levels.items():
+            first, at = self._firsts[line, 0], np.flatnonzero(jumps[line])
+            off = table[self._equations.left[first], at] - levels[:, None]
+            nearest = np.abs(off).argmin(0)
+            flow[line, at], residuals[line, at] = first + nearest, off[nearest, np.arange(len(at))]
 
     def _follow(
         self, line: int, gains: Floats, numbers: Ints

@@ -13,6 +13,7 @@ from qmodel.model import words
 from qmodel.model.model import Model, State, System, Transition
 from qmodel.monitoring import conditions
 from qmodel.monitoring.alarms import Alarm, Kind, Rows, is_settled
+from qmodel.monitoring.intake import Intake
 from qmodel.monitoring.tracking import Track
 from qmodel.trace.trace import JOIN
 
@@ -45,7 +46,7 @@ class _Piece:
 
 
 class Steps:
-    def __init__(self, model: Model, system: System) -> None:
+    def __init__(self, model: Model, system: System, intake: Intake) -> None:
         self._model, self._system, self._states = model, system, system.states
         self._stays = [conditions.stay(model, state) for state in system.states]
         self._usual, self._settle = (
@@ -61,6 +62,11 @@ class Steps:
         for t in system.observed:
             self._ways[place[t.source], t.action][place[t.target]] = t.count
         self._longest, self._rare = self._limits(), _rare(system)
+        self._events = all(state.rows < 2 * state.visits for state in system.states if state.rows)
+        self._once = self._never_repeated()
+        paces = conditions.paces(model, system)
+        self._lines, self._paces = [intake.lines[name] for name in paces], list(paces.values())
+        self._by_quantities = conditions.told_by_quantities(model, system)
         self._is_unlikely = lru_cache(10_000)(self._judge)
         self._pieces = deque[_Piece](maxlen=_REMEMBERED)
         self._names: list[str | None] = [None]
@@ -102,6 +108,8 @@ class Steps:
                 count = bisect_right(odd, self._seen + at)
                 found += self._arrive(rows, at, odd[count - 1] if count else self._odd)
                 self._settled = self._run
+            if self._once[now] and start <= (at := self._visit.start + 1 - self._seen) < stop:
+                found.append(self._repeated(int(rows.number[at])))
             if clock[stop - 1] - self._entered > self._longest[now] and not self._overstay:
                 lasted = clock[start:stop] - self._entered
                 lag = (self._settle + 2) * np.maximum(rows.wait[start:stop], self._model.step)
@@ -111,12 +119,11 @@ class Steps:
                     found += self._overstay
         self._seen, self._clock, self._sure = self._seen + len(rows), clock[-1], sure[-1]
         self._odd = odd[-1] if odd else self._odd
-        return found
+        return [alarm for alarm in found if not self._is_blurred(alarm, rows)]
 
     def close(self, row: int) -> list[Alarm]:
         """The log is over. In a log of events, so is its last episode."""
-        events = all(state.rows < 2 * state.visits for state in self._states if state.rows)
-        return self._unfinished(row, row) if events else []
+        return self._unfinished(row, row) if self._events else []
 
     def worked(self, state: State, row: int) -> int:
         """Where the last ordinary visit to the state that was over before this row began."""
@@ -128,6 +135,33 @@ class Steps:
         return Alarm(
             kind, began, row, name, seen, meant, row + 1, self._system.name, self._states[state]
         )
+
+    def _is_blurred(self, alarm: Alarm, rows: Rows) -> bool:
+        """Whether rounding hides the trends that tell its state from others."""
+        if rows.rounding is None or not alarm.state or alarm.state.id not in self._by_quantities:
+            return False
+        units = rows.rounding[self._lines, np.searchsorted(rows.number, alarm.row)]
+        return bool((units > self._paces).any())
+
+    def _never_repeated(self) -> list[bool]:
+        """In a log of events, the common states whose event never came twice on end."""
+        looks = {state.id: state.look for state in self._states}
+        twice = {state.look for state in self._states if state.rows > state.visits}
+        twice |= {
+            looks[t.source] for t in self._system.observed if looks[t.source] == looks[t.target]
+        }
+        return [
+            self._events
+            and not (self._system.actions or state.look in twice)
+            and is_settled(0, state.visits)
+            and state.visits**2 > self._rare
+            for state in self._states
+        ]
+
+    def _repeated(self, row: int) -> Alarm:
+        state = self._visit.state
+        seen, meant = f"{self._label(state)} came twice", self._sequels(state, None)
+        return self._alarm("unlikely transition", row, row, state, seen, meant)
 
     def _label(self, state: int) -> str:
         return f'"{self._states[state].label}"'
@@ -148,7 +182,8 @@ class Steps:
             lag = max(rows.wait[at] - self._model.step, 0) * (self._settle + 1)
             if never[0] < lasted < never[1] - lag and piece.start - visit.start > self._settle:
                 seen = f"{self._label(visit.state)} lasted {self._time(lasted)}"
-                meant = self._usually(visit.state)
+                usual = self._states[visit.state].duration
+                meant = f"about {self._time(usual.typical)}" if usual else "longer"
                 found.append(
                     self._alarm("too short", visit.row, piece.row, visit.state, seen, meant)
                 )

@@ -24,6 +24,9 @@ Meaning = tuple[str | None, tuple[int, ...], tuple[int, ...]]
 MOST_STATES = 5000
 _STRIDE = 64
 """The rows of a quiet stretch that are followed in one array step."""
+_MISREAD = 1e-3
+"""The chance that a row's quantities all say nothing of the state. They go wrong together, as
+in coarse rows or a fault, so however many they are they do not outvote a switch."""
 
 
 @dataclass(frozen=True)
@@ -207,6 +210,7 @@ class Chain:
         turned = [hidden.name for hidden in system.hidden if hidden.actions]
         self._unseen = _numbered([tuple(s.hidden[name] for name in turned) for s in states])
         self._readings = [_Readings(system, name, model.senses[name]) for name in system.variables]
+        self._lagging = np.array([model.senses[name].lags for name in system.variables], bool)
         room = max(2, 10_000_000 // len(states) ** 2)
         self.moves = lru_cache(room)(self._moves)
         self.emission = lru_cache(20_000)(self._emit)
@@ -280,8 +284,14 @@ class Chain:
         return np.array(powers), np.array(scales)
 
     def _emit(self, before: Sequence[int], now: Sequence[int]) -> Floats:
-        chances = (r.chance(*pair) for r, *pair in zip(self._readings, before, now, strict=True))
-        return np.maximum(reduce(np.multiply, chances), 1e-200)
+        each = np.array(
+            [r.chance(*pair) for r, *pair in zip(self._readings, before, now, strict=True)]
+        )
+        quantities, switches = each[self._lagging], each[~self._lagging]
+        chance = quantities.prod(0)
+        if len(switches):
+            chance += _MISREAD * (quantities.mean(1).prod() - chance)
+        return np.asarray(np.maximum(chance * switches.prod(0), 1e-200))
 
     def _moves(self, action: str | None) -> Floats:
         """The chance of each state in the next row, given this one's and the action."""

@@ -47,6 +47,11 @@ class Sense:
         return values
 
     @property
+    def lags(self) -> bool:
+        """Whether a change may be perceived late. If not, the variable is a switch."""
+        return bool(self.window or self.margin)
+
+    @property
     def lag(self) -> int:
         """The rows that it may take to perceive a change of trend."""
         return self.window + self.smoothing

@@ -6,17 +6,28 @@ from qmodel.arrays import Floats, changes
 from qmodel.regions.noise import SAMPLE, spread
 from qmodel.trace.trace import Trace
 
+_FEWEST_IDS = 20
+"""Fewer values may be the steps of one run of a program."""
+
 
 def informative(trace: Trace) -> list[str]:
     """The variables that are not constant, and no id, row number or clock."""
     return [name for name in trace.variables if not _is_label(trace, name)]
 
 
+def is_id(trace: Trace, name: str) -> bool:
+    """Whether it holds many texts, most of them in one row only or none of them coming back."""
+    texts, values = len(trace.categories.get(name, ())), trace.variables[name]
+    if texts <= _FEWEST_IDS:
+        return False
+    return texts > len(trace) / 2 or np.count_nonzero(changes(values[~np.isnan(values)])) <= texts
+
+
 def _is_label(trace: Trace, name: str) -> bool:
     values = trace.variables[name]
     if not len(values) or not np.fmin.reduce(values) < np.fmax.reduce(values):
         return True
-    if name in trace.categories and len(trace.categories[name]) > max(20, len(trace) / 2):
+    if is_id(trace, name):
         return True
     head = trace.rows(0, SAMPLE) if len(trace) > SAMPLE else trace
     if name not in trace.categories and _counts(head, head.variables[name]):
@@ -25,7 +36,7 @@ def _is_label(trace: Trace, name: str) -> bool:
     if episodes >= 4 and not np.any(changes(values) & ~trace.first):
         labels = np.unique(values[trace.first])
         return len(labels) == episodes and (name in trace.categories or _consecutive(labels))
-    return len(values) > 20 and _consecutive(np.sort(spread(head.variables[name])))
+    return len(values) > _FEWEST_IDS and _consecutive(np.sort(spread(head.variables[name])))
 
 
 def _consecutive(ordered: Floats) -> bool:

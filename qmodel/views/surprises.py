@@ -52,7 +52,7 @@ def surprise_lines(surprise: Surprise, model: Model) -> list[str]:
         lines.append(f"  From row {alarm.began + 1:,}: {alarm.text}")
     if len(parts) > _MOST_PARTS:
         names = list(dict.fromkeys(alarm.variable for alarm in parts[_MOST_PARTS:]))
-        lines.append(f"  Then {words.listed(names, 8)}.")
+        lines.append(f"  Later alarms are about {words.listed(names, 8)}.")
     return [words.one_line(line) for line in lines]
 
 
