@@ -1,10 +1,21 @@
-"""The error that users see."""
+"""The error that users see, and the parts of its messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class QModelError(Exception):
     """A fault outside qmodel's code. Its message is a line or two: the cause, then the cure."""
+
+
+def quoted(text: str) -> str:
+    """A user's text in a message: short, on one line, and harmless to a terminal."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def some(texts: Sequence[str]) -> str:
+    """The first few of a user's names, for a message."""
+    more = f" and {len(texts) - 12} more" if len(texts) > 12 else ""
+    return ", ".join(map(quoted, texts[:12])) + more
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

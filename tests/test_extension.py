@@ -100,7 +100,8 @@ def address(blender, press):
     blender("chosen = operators.preferences(); chosen.address = 'tcp://127.0.0.1:*'; 0")
     press("start")
     yield blender("session.current.address")
-    blender("session.stop(); operators.preferences().key_folder = ''; 0")
+    blender("session.stop(); chosen = operators.preferences(); 0")
+    blender("chosen.key_folder = ''; chosen.address = 'tcp://127.0.0.1:*'; 0")
 
 
 def png(width, height):

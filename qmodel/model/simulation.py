@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import structs
 
 from qmodel.arrays import Bools, Floats, Ints, changes, filled, latest, runs
-from qmodel.errors import QModelError
+from qmodel.errors import QModelError, quoted, some
 from qmodel.model.automaton import Automaton, typical
 from qmodel.model.integration import Layout
 from qmodel.model.model import Model, State, System
@@ -22,7 +22,6 @@ from qmodel.perception.space import Categories
 from qmodel.trace.derived import derive, mentioned
 from qmodel.trace.join import recoded
 from qmodel.trace.sample import take
-from qmodel.trace.table import quoted, some
 from qmodel.trace.trace import ACTION, ELAPSED, Trace
 
 MOST_STEPS = 5_000_000

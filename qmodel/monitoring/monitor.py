@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from qmodel.errors import QModelError
+from qmodel.errors import QModelError, some
 from qmodel.model.logs import read_for, require_clock
 from qmodel.model.model import Model
 from qmodel.monitoring.alarms import Alarm, Kind, Rows, or_never
@@ -20,7 +20,6 @@ from qmodel.monitoring.steps import Steps
 from qmodel.monitoring.tracking import Track, Tracker
 from qmodel.perception.space import Value
 from qmodel.trace.snapshots import Row, as_trace
-from qmodel.trace.table import some
 from qmodel.trace.trace import Trace
 
 _BUFFERED = 60.0

@@ -64,8 +64,8 @@ class Sense:
             int(data["smoothing"]),
             float(data["tolerance"]),
             float(data["margin"]),
-            tuple(map(float, data["sentinels"])),
-            data["turn"] and (float(data["turn"][0]), float(data["turn"][1])),
+            tuple(map(float, data.get("sentinels", ()))),
+            (float(turn[0]), float(turn[1])) if (turn := data.get("turn")) else None,
         )
 
 

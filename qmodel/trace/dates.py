@@ -6,8 +6,8 @@ from datetime import date
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints
-from qmodel.errors import QModelError
-from qmodel.trace.table import Cells, Column, Table, fault, literal, quoted
+from qmodel.errors import QModelError, quoted
+from qmodel.trace.table import Cells, Column, Table, fault, literal
 
 _DAY = 86_400
 _EPOCH = date(1970, 1, 1).toordinal()

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from qmodel.arrays import Floats, Ints
-from qmodel.errors import QModelError
+from qmodel.errors import QModelError, quoted, some
 from qmodel.trace.options import Reading
-from qmodel.trace.table import check_size, quoted, some
+from qmodel.trace.table import check_size
 from qmodel.trace.trace import Trace
 
 

@@ -4,14 +4,13 @@ import os
 from collections.abc import Collection
 from dataclasses import replace
 
-from qmodel.errors import QModelError
+from qmodel.errors import QModelError, quoted, some
 from qmodel.trace.join import join
 from qmodel.trace.options import LogOptions, Reading
 from qmodel.trace.recall import require_units, with_roles
 from qmodel.trace.rewriting import Original
 from qmodel.trace.roles import Wanted, to_trace
 from qmodel.trace.sources import open_table
-from qmodel.trace.table import quoted, some
 from qmodel.trace.trace import Trace
 
 __all__ = ["LogOptions", "read_log"]

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from qmodel.errors import QModelError
+from qmodel.errors import QModelError, quoted
 from qmodel.trace.options import LogOptions, Reading
-from qmodel.trace.table import Table, quoted
+from qmodel.trace.table import Table
 
 _ALWAYS = ("missing", "sort", "header", "decimal")
 """The options that a log cannot rule out. The others are weighed where they are used."""

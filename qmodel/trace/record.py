@@ -11,13 +11,12 @@ from typing import Self
 
 import numpy as np
 
-from qmodel.errors import QModelError
+from qmodel.errors import QModelError, quoted, some
 from qmodel.files import writing
 from qmodel.trace.join import recoded
 from qmodel.trace.names import CONTROL, EPISODE_END, ROLES
 from qmodel.trace.read import read_log
 from qmodel.trace.spelling import spell, spell_name
-from qmodel.trace.table import quoted, some
 from qmodel.trace.trace import JOIN, Trace
 
 TRACE, TRUTH = "trace.csv", "truth.csv"

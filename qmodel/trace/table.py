@@ -1,7 +1,6 @@
 """A log's columns, before they are given a meaning."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -11,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
 from qmodel.arrays import Floats, Ints
-from qmodel.errors import QModelError
+from qmodel.errors import QModelError, quoted
 from qmodel.trace.names import split_unit
 from qmodel.trace.options import Names, Reading, listed
 from qmodel.trace.spelling import is_marked, tidy, unmarked
@@ -35,17 +34,6 @@ def check_size(rows: int, columns: int) -> None:
 def literal(*texts: str) -> str:
     """Texts as SQL strings, joined by commas."""
     return ", ".join("'" + text.replace("'", "''").replace("\0", "") + "'" for text in texts)
-
-
-def quoted(text: str) -> str:
-    """A user's text in a message: short, on one line, and harmless to a terminal."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def some(texts: Sequence[str]) -> str:
-    """The first few of a user's names, for a message."""
-    more = f" and {len(texts) - 12} more" if len(texts) > 12 else ""
-    return ", ".join(map(quoted, texts[:12])) + more
 
 
 def counted(count: int, noun: str) -> str:

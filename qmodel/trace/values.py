@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qmodel.arrays import Floats
-from qmodel.errors import QModelError
+from qmodel.errors import QModelError, quoted
 from qmodel.trace.dates import ISO, MOMENT, UNPADDED
 from qmodel.trace.names import UNIT
 from qmodel.trace.options import LogOptions, listed
 from qmodel.trace.spelling import FALSE, MISSING, NO_NUMBER, TRUE, is_marked, tidy, unmarked
-from qmodel.trace.table import TRIMMED, Cells, Column, Table, fault, literal, quoted
+from qmodel.trace.table import TRIMMED, Cells, Column, Table, fault, literal
 
 _FEW = 12
 """So many different numbers may be the labels of categories, as in 1, 2, 3, N and R."""
