@@ -24,6 +24,12 @@ NOISE = np.random.default_rng(0).normal(size=200)
 LAMP = {"lamp": np.arange(200) // 20 % 2}
 
 
+@pytest.fixture(autouse=True)
+def planner_finds_its_modules(monkeypatch):
+    """Fast Downward is a script that imports from its own folder."""
+    monkeypatch.delenv("PYTHONSAFEPATH", raising=False)
+
+
 def solved(folder, model, goal, start=None):
     """The script of Fast Downward's plan: the comments above its actions."""
     domain, problem = qmodel.export(model, pddl=folder, goal=goal, start=start)

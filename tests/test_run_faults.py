@@ -104,7 +104,9 @@ def test_a_full_disk_keeps_the_rows_and_the_earlier_model(tmp_path):
         ("run notes.txt", "notes.txt is no scene"),
         ("run sink --teacher lost.txt", "lost.txt"),
         ("run sink --teacher notes.txt", "line 1"),
-        ("run sink --resume lost", "There is no lost/trace.csv"),
+        pytest.param(
+            "run sink --resume lost", "There is no lost/trace.csv", marks=pytest.mark.blender
+        ),
         ("run sink --goal s1", "--model and --goal go together"),
         ("run sink --steps 0", "above 0"),
         ("run sink --patience nan", "above 0"),
