@@ -21,6 +21,8 @@ from qmodel.worlds.gym import GymWorld
 from tests.simulated import Basin, log_of, play
 
 STORED = Path(__file__).parent / "stored" / "format-1"
+# Its version differs between releases of Gymnasium.
+CLIFF = max(name for name in gymnasium.registry if name.startswith("CliffWalking-v"))
 ACROSS = "observation.0 > 0.85, observation.1 > 0.45, observation.1 < 0.55"
 
 
@@ -264,7 +266,7 @@ def car(tmp_path_factory):
 @pytest.fixture(scope="module")
 def cliff(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cliff")
-    return qmodel.run("gym:CliffWalking-v1", folder, explore=True, steps=1500)
+    return qmodel.run(f"gym:{CLIFF}", folder, explore=True, steps=1500)
 
 
 def test_the_car_reaches_the_flag(car):
@@ -305,9 +307,9 @@ def test_the_flows_that_steer_also_simulate(car, stored):
 def test_the_cliff_is_walked_by_the_shortest_way(cliff):
     assert len(qmodel.plan(cliff.model, "observation.0 = 47").steps) == 13
     assert not qmodel.check(cliff.model, cliff.folder / "trace.csv").surprises
-    (walk,) = episodes("CliffWalking-v1", cliff, "observation.0 = 47", 1)
+    (walk,) = episodes(CLIFF, cliff, "observation.0 = 47", 1)
     assert walk.reached and walk.rows == 14
-    (fall,) = episodes("CliffWalking-v1", cliff, "observation.0 = 40", 1)
+    (fall,) = episodes(CLIFF, cliff, "observation.0 = 40", 1)
     assert not fall.reached and fall.rows == 1
 
 
@@ -321,7 +323,7 @@ def test_it_steers_round_what_ends_an_episode_or_bars_the_way(tmp_path, name):
     ("file", "name", "goal"),
     [
         ("car.json", "MountainCar-v0", "observation.0 >= 0.5"),
-        ("cliff.json", "CliffWalking-v1", "observation.0 = 47"),
+        ("cliff.json", CLIFF, "observation.0 = 47"),
     ],
 )
 def test_a_model_of_format_1_keeps_its_states_and_still_steers(tmp_path, file, name, goal):
