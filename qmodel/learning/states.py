@@ -239,7 +239,7 @@ def _quantities(
     while candidates := [
         s for s in candidates if net([*chosen, s]) < net(chosen) or not (chosen or mode.any())
     ]:
-        chosen.append(min(candidates, key=lambda signal: sum(cost((*chosen, signal)))))
+        chosen.append(min(candidates, key=lambda signal: net([*chosen, signal])))
         candidates.remove(chosen[-1])
     # A later one may tell all that an earlier one did.
     return min([chosen, chosen[1:] or chosen], key=net)
