@@ -193,6 +193,8 @@ def _quantities(
     if not measured:
         return []
     program = switches >= PROGRAM
+    # Sensors repeat each other, so their bits add up like errors, and not in full.
+    sensors = math.sqrt(len(measured))
     phases = {signal: signal.phase[sample.start] for signal in measured}
     # Beside switches it is enough to know which way a quantity goes. Alone, also where it rests.
     told = {s: (s.trend + 1 if switches else s.gist)[phases[s]] for s in measured}
@@ -212,8 +214,7 @@ def _quantities(
     def cost(chosen: tuple[Signal, ...]) -> tuple[float, float]:
         """The bits for a row and for what comes next, and the reader's price."""
         state = _split(sample, mode, chosen)[0]
-        # Sensors repeat each other, so their bits add up like errors, and not in full.
-        bits = sum(unexplained(signal, state) for signal in measured) / math.sqrt(len(measured))
+        bits = sum(unexplained(signal, state) for signal in measured) / sensors
         moved = np.flatnonzero(changes(state) & ~sample.first)
         ahead = conditional_entropy(joint(state[moved - 1], sample.action[moved]), state[moved])
         # Phases that come in no order while the setting stays are not that setting's doing.
@@ -230,8 +231,8 @@ def _quantities(
         bits, price = cost(tuple(chosen))
         if len(chosen) == 1 and chosen[0].travels and not program:
             # What the switches drive is the point of a machine, however many states that takes.
-            # And what an action drives need only pay a little.
-            price = cost(())[1] - _QUANTITY_BITS / 2 * bool(sample.action.any())
+            # And what an action drives is let off its own price, which its rivals share.
+            price = cost(())[1] - _QUANTITY_BITS * bool(sample.action.any()) / sensors
         return bits + price + _QUANTITY_BITS * len(chosen) ** 2
 
     chosen: list[Signal] = []

@@ -47,7 +47,7 @@ def outcomes(column: Column) -> list[Test]:
 class _Draft(NamedTuple):
     promise: float
     finding: Finding
-    sample: Cases
+    sample: Cases | None
     deadlines: Ints
     """Of the sample's grades."""
 
@@ -76,7 +76,7 @@ class Explainer:
         rough = [draft for goal in goals for draft in explainer._rules(goal)]
         rough.sort(key=lambda draft: -draft.promise)
         exact = map(explainer._exact, rough[: max(most, len(goals))])
-        return [finding for finding in exact if finding]
+        return [replace(finding) for finding in exact if finding]
 
     def _rules(self, outcome: Outcome) -> Iterator[_Draft]:
         """Switches and actions get a turn of their own, since what they cause may tell more."""
@@ -121,7 +121,9 @@ class Explainer:
             # An action holds in few rows, so its share of the doubt says little.
             acts = tests[0].column.name == ACTION
             share = 1 / 2 if acts else worth / doubt[grade]
-            yield _Draft(share * PLAINNESS ** length(tests), finding, cases, deadlines)
+            # There may be hundreds of drafts, so none keeps arrays that it will not need.
+            sample = cases if any(test.cuts for test in tests) else None
+            yield _Draft(share * PLAINNESS ** length(tests), replace(finding), sample, deadlines)
             hits = finding.rows & finding.met & (~outcome.holds if onset else True)
             untold &= ~np.isin(outcome.occasion, outcome.occasion[hits])
             if np.count_nonzero(outcome.onsets & untold) < FEWEST_OCCASIONS:
@@ -131,7 +133,7 @@ class Explainer:
     def _exact(self, draft: _Draft) -> Finding | None:
         """The rule with its cuts and its deadline fitted on every row, if it stands."""
         finding, outcome, onset = draft.finding, draft.finding.outcome, draft.finding.onset
-        if any(test.cuts for test in finding.tests):
+        if draft.sample:
             _, tests, grade = sharpen(finding.tests, draft.sample)
             finding = Finding(outcome, onset, tests, int(draft.deadlines[grade]))
         finding = finding.timed()
