@@ -192,3 +192,9 @@ def test_short_visits_and_nothing_to_test(rng, names):
     for fired in (starts < 0, starts < 1, starts < 50):
         assert search.of_time(starts, np.append(starts[1:], 60), fired) is None
         assert search.of_action(starts, fired) is None
+
+
+def test_an_action_that_worked_only_where_the_sensor_was_blank_has_no_guard(rng):
+    level, rows = rng.normal(size=200), np.arange(10, 200, 10)
+    level[rows[0] - 1] = np.nan
+    assert not GuardSearch(logs.log(level=level), ["level"]).of_action(rows, rows == rows[0])

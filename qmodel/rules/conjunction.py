@@ -191,6 +191,8 @@ def grow(
         if onward.worth > before and onward.tests != tests:
             yield from longer(onward.tests, onward.worth)
 
+    if not len(menu.prices):
+        return []
     (sure, loose), found = scores((), first), []
     for _ in range(cases.style.starts):
         if (root := best((), loose)).worth > 0:
