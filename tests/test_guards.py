@@ -198,3 +198,9 @@ def test_an_action_that_worked_only_where_the_sensor_was_blank_has_no_guard(rng)
     level, rows = rng.normal(size=200), np.arange(10, 200, 10)
     level[rows[0] - 1] = np.nan
     assert not GuardSearch(logs.log(level=level), ["level"]).of_action(rows, rows == rows[0])
+
+
+def test_a_tank_that_runs_dry_is_empty_and_no_lower(rng):
+    falls = [np.arange(top, 0, -3.0) for top in rng.uniform(40, 60, 20)]
+    level = np.concatenate([np.append(fall, np.zeros(20)) for fall in falls])
+    assert text(guard(logs.log(level=level), 1 * (level == 0), 0, 1)) == "level <= 0"

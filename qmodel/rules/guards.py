@@ -262,11 +262,22 @@ class _Visits:
             else:
                 armed = np.all([self.back >= 0, *(each.holds for each in rest)], axis=0)
                 found = crossing(values, self.grid(armed)[crossed, 1:] == 1, after, lag)
+                found = self._reachable(found, test.column.name, sign)
             if sign > 0:
                 region = replace(region, low=found.level, low_closed=found.closed is not False)
             else:
                 region = replace(region, high=0 - found.level, high_closed=found.closed is True)
         return Condition(test.column.name, region), found.lag
+
+    def _reachable(self, found: Crossing, name: str, sign: int) -> Crossing:
+        """A quantity that comes to rest at its limit passes no level beyond it."""
+        if name not in self.trace.variables:
+            return found
+        values = self.trace.variables[name]
+        after = np.minimum(self.stops[self.fired] + 1, len(values) - 1)
+        limit = float(np.nanmax(values) if sign > 0 else np.nanmin(values))
+        rests = np.mean(values[after] == limit) > 1 / 2 and found.level >= sign * limit
+        return Crossing(sign * limit, found.lag, True) if rests else found
 
 
 def _some(success: Bools, most: int) -> Ints:
