@@ -73,8 +73,11 @@ def commands(folder: Path, large: bool) -> str:
     for name, make in logs.items():
         write_table(path, log := make())
         runs = [command("rules", path, "--method", method) for method in METHODS]
-        runs += [command("learn", path, "-o", folder), command("check", folder, path)]
+        runs.append(command("learn", path, "-o", folder))
         learning = timed(lambda log=log: qmodel.learn(log))
+        if runs[-1].failure:  # The folder still holds the last log's model.
+            qmodel.learn(log, folder)
+        runs.append(command("check", folder, path))
         checking = timed(lambda log=log: qmodel.check(folder, log))
         systems = len(qmodel.load(folder).systems)
         rows.append([name, *map(cell, runs), f"{learning:.1f} s", f"{checking:.1f} s", systems])
