@@ -211,8 +211,8 @@ def _quantities(
         return _scatter(signal.levels[phases[signal]], state, sample.length)
 
     @cache
-    def cost(chosen: tuple[Signal, ...]) -> tuple[float, float]:
-        """The bits for a row and for what comes next, and the reader's price."""
+    def cost(chosen: tuple[Signal, ...]) -> tuple[float, float, float]:
+        """The bits for a row and for what comes next, the reader's price, and that of blips."""
         state = _split(sample, mode, chosen)[0]
         bits = sum(unexplained(signal, state) for signal in measured) / sensors
         moved = np.flatnonzero(changes(state) & ~sample.first)
@@ -224,15 +224,16 @@ def _quantities(
         # A state that is over in a row or two cannot be seen, nor acted on.
         fleeting = np.mean(sample.runs(state)[2] <= SKEW)
         bits += _AHEAD * (ahead**2 + 2 * wander**2) + float(fleeting) * (not sample.action.any())
-        return bits, price + _FLEETING_BITS * float(fleeting)
+        return bits, price, _FLEETING_BITS * float(fleeting)
 
     def net(chosen: list[Signal]) -> float:
         """With a price for each quantity, which grows with their number."""
-        bits, price = cost(tuple(chosen))
+        bits, *prices = cost(tuple(chosen))
+        price = sum(prices)
         if len(chosen) == 1 and chosen[0].travels and not program:
             # What the switches drive is the point of a machine, however many states that takes.
             # And what an action drives is let off its own price, which its rivals share.
-            price = cost(())[1] - _QUANTITY_BITS * bool(sample.action.any()) / sensors
+            price = sum(cost(())[1:]) - _QUANTITY_BITS * bool(sample.action.any()) / sensors
         return bits + price + _QUANTITY_BITS * len(chosen) ** 2
 
     chosen: list[Signal] = []
@@ -240,7 +241,7 @@ def _quantities(
     while candidates := [
         s for s in candidates if net([*chosen, s]) < net(chosen) or not (chosen or mode.any())
     ]:
-        chosen.append(min(candidates, key=lambda signal: net([*chosen, signal])))
+        chosen.append(min(candidates, key=lambda signal: sum(cost((*chosen, signal))[:2])))
         candidates.remove(chosen[-1])
     # A later one may tell all that an earlier one did.
     return min([chosen, chosen[1:] or chosen], key=net)
