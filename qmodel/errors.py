@@ -18,6 +18,10 @@ def some(texts: Sequence[str]) -> str:
     return ", ".join(map(quoted, texts[:12])) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The cure for a mistyped name: the closest known one, or else the first few."""
     import difflib

@@ -60,7 +60,7 @@ def fit_flows(
         ]
     # What another quantity is a multiple of has no law, so it says nothing of the mode.
     multiples = [flow for each in flows.values() for flow in each if not flow.order]
-    bases = {f.variable for flow in multiples for term in flow.terms for f in term.factors}
+    bases = {name for flow in multiples for name in flow.variables}
     for name in bases.intersection(travelling):
         flows[name] = [fit_flows(trace, [name], (), (), 0 * mode)[0][name]] * (mode.max() + 1)
     return [{name: each[at] for name, each in flows.items()} for at in range(mode.max() + 1)]

@@ -60,7 +60,7 @@ def learn_systems(trace: Trace, rules: RuleSet) -> Learned:
 
 def _named(model: Model) -> set[str]:
     flows = (flow for s in model.systems for mode in s.modes for flow in mode.flows.values())
-    names = {f.variable for flow in flows for term in flow.terms for f in term.factors}
+    names = {name for flow in flows for name in flow.variables}
     names |= {test.variable for s in model.systems for t in s.transitions for test in t.when}
     return names.union(*(mentioned(model.derived[name]) for name in names & model.derived.keys()))
 

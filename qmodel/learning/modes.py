@@ -74,7 +74,7 @@ def find_modes(
 
     links: nx.Graph[str] = nx.Graph()
     for name, alone in found.items():
-        named = {f.variable for flow in alone.flows for term in flow.terms for f in term.factors}
+        named = {name for flow in alone.flows for name in flow.variables}
         for other in trends:
             if other in {name, *named} or (other in found and _together(part, alone, found[other])):
                 links.add_edge(name, other)

@@ -37,6 +37,11 @@ class Flow(Struct, frozen=True, omit_defaults=True):
     """Only for a flow of single steps, whose terms are of the values before the step: the least
     and the greatest value seen."""
 
+    @property
+    def variables(self) -> list[str]:
+        """Those that its terms multiply, in order."""
+        return [factor.variable for term in self.terms for factor in term.factors]
+
 
 class Reset(Struct, frozen=True):
     """A jump at a transition: a value, or a derivative, becomes gain × itself + offset."""

@@ -53,7 +53,7 @@ def decode(costs: Floats, first: Bools, switch_price: float | Floats = SWITCH_PR
 
 def _flow_costs(trace: Trace, name: str, flows: Sequence[Flow], causal: bool) -> Floats:
     step, orders = mean_step(trace), np.array([flow.order for flow in flows])
-    names = {f.variable for flow in flows for term in flow.terms for f in term.factors}
+    names = {name for flow in flows for name in flow.variables}
     values, missing = readings(trace, {name, *names})
     residuals = np.array([_residual(values, name, flow, step) for flow in flows])
     doubts = {order: doubt(missing, trace.first, order) for order in set(orders.tolist())}

@@ -51,7 +51,7 @@ def needs(model: Model) -> list[str]:
 
 def _in_flows(model: Model) -> list[str]:
     flows = (flow for s in model.systems for mode in s.modes for flow in mode.flows.values())
-    return [factor.variable for flow in flows for term in flow.terms for factor in term.factors]
+    return [name for flow in flows for name in flow.variables]
 
 
 def _referred(model: Model) -> list[str]:

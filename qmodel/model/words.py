@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from qmodel.errors import counted as counted
 from qmodel.model.flow import Factor, Flow, Reset
 from qmodel.model.model import Context, Duration, Model, Quality, State, System, Transition
 from qmodel.perception.space import Categories, Condition, Interval, Region
@@ -38,10 +39,6 @@ def wrapped(text: str, width: int, breaks: str) -> list[str]:
     phrases = re.split(breaks, one_line(text))
     glued = " ".join(each.replace(" ", "\0") if len(each) <= width else each for each in phrases)
     return [line.replace("\0", " ") for line in textwrap.wrap(glued, width, break_on_hyphens=False)]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(texts: Sequence[str], most: int, separator: str = ", ") -> str:

@@ -40,8 +40,8 @@ class Motion:
     def __init__(self, model: Model, system: System) -> None:
         self._system, self._step = system, model.step
         flows = [flow for mode in system.modes for flow in mode.flows.values()]
-        factors = (factor for flow in flows for term in flow.terms for factor in term.factors)
-        self._names = sorted({*system.modes[0].flows, *(factor.variable for factor in factors)})
+        named = (name for flow in flows for name in flow.variables)
+        self._names = sorted({*system.modes[0].flows, *named})
         widest = max(round(flow.window / model.step) for flow in flows) + 1
         self._memory = span(max(flow.order for flow in flows), widest) + 2
         self._past = np.zeros((len(self._names) + 1, 1))

@@ -128,7 +128,7 @@ def _levels(values: Floats, names: list[str], errors: Floats, switches: set[str]
 
     for place in (place for place, name in enumerate(names) if name not in switches):
         for fit in table.explain(place, 0):
-            used = [factor.variable for term in fit.flow.terms for factor in term.factors]
+            used = fit.flow.variables
             switch = next((name for name in used if name in switches), None)
             fits = [fit, *(switched(switch).explain(place, 0) if switch else ())]
             yield min(fits, key=lambda each: float(np.nanmean(each.held_out**2)))

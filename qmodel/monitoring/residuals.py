@@ -94,7 +94,7 @@ class Equations:
 
 
 def mentioned(name: str, flow: Flow) -> set[str]:
-    return {name, *(factor.variable for term in flow.terms for factor in term.factors)}
+    return {name, *flow.variables}
 
 
 class Residuals:

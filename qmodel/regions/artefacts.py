@@ -10,8 +10,6 @@ from qmodel.regions.noise import SAMPLE, spread
 _SENTINEL_GAP = 8
 """How many times the range of all other values lies between them and a sentinel."""
 _TURNS = 360.0, 2 * math.pi
-_ENDS = 0.001, 0.999
-"""The quantiles that are taken for a variable's least and greatest values."""
 
 
 def sentinels(values: Floats) -> tuple[float, ...]:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints, changes, latest, runs
-from qmodel.errors import QModelError, quoted
+from qmodel.errors import QModelError, counted, quoted
 from qmodel.trace import dates
 from qmodel.trace.names import TIME_UNITS, mentions_time, names_clock, time_unit
 from qmodel.trace.options import LogOptions
-from qmodel.trace.table import Cells, Column, Table, counted, fault, literal
+from qmodel.trace.table import Cells, Column, Table, fault, literal
 from qmodel.trace.values import Numbers, Text
 
 Contents = dict[Column, Numbers | Text]

@@ -7,12 +7,12 @@ from statistics import median_high
 
 from duckdb import DuckDBPyConnection
 
-from qmodel.errors import QModelError, quoted
+from qmodel.errors import QModelError, counted, quoted
 from qmodel.trace.header import Rows, body, find_footer, find_header, find_units
 from qmodel.trace.names import names_clock
 from qmodel.trace.options import LogOptions, Reading, listed
 from qmodel.trace.spelling import tidy
-from qmodel.trace.table import Cells, Column, Table, by_line, check_size, counted, literal
+from qmodel.trace.table import Cells, Column, Table, by_line, check_size, literal
 from qmodel.trace.text import TextCopy, unalign
 from qmodel.trace.trace import ACTION
 from qmodel.trace.values import has_decimal_commas

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qmodel.arrays import Bools, Floats, Ints, changes
-from qmodel.errors import QModelError, quoted, some
+from qmodel.errors import QModelError, counted, quoted, some
 from qmodel.trace import names
 from qmodel.trace.clock import Contents, arrange, episode_of_rows, is_whole, take_time
 from qmodel.trace.options import LogOptions, Names, Reading, listed
-from qmodel.trace.table import Column, Table, counted
+from qmodel.trace.table import Column, Table
 from qmodel.trace.trace import ACTION, ENDINGS, JOIN, Trace
 from qmodel.trace.values import Numbers, Text, categories, interpret
 

@@ -15,12 +15,12 @@ import duckdb
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from qmodel.errors import QModelError, quoted
+from qmodel.errors import QModelError, counted, quoted
 from qmodel.folders import scratch, scratch_file
 from qmodel.trace.delimited import read_delimited
 from qmodel.trace.nested import read_json_lines, read_parquet
 from qmodel.trace.options import LogOptions, Reading
-from qmodel.trace.table import Cells, Column, Table, check_size, counted, literal
+from qmodel.trace.table import Cells, Column, Table, check_size, literal
 from qmodel.trace.text import copy_text
 
 _DOCUMENT = re.compile(r"\s*(\[\s*\{|<\?xml|<!DOCTYPE|<html)")

@@ -36,10 +36,6 @@ def literal(*texts: str) -> str:
     return ", ".join("'" + text.replace("'", "''").replace("\0", "") + "'" for text in texts)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def by_line(db: DuckDBPyConnection, expression: str, source: str) -> NDArray[Any]:
     """An expression's value in each row of a source, in the order of its column `line`.
 
